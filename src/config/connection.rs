@@ -1,0 +1,237 @@
+//! Where the member listens, and the credentials for it.
+
+use std::path::Path;
+
+use super::etcd::EtcdSettings;
+use super::flags::ConnectionFlags;
+use super::resolver::{Given, Resolver, variable_name};
+use super::{File, FileError, Url};
+
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub endpoint: Url,
+    metrics: Url,
+    metrics_is_separate: bool,
+    pub peer: Option<Url>,
+    pub tls: TlsSettings,
+    pub login: Option<Login>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TlsSettings {
+    pub cacert: Option<File>,
+    /// The certificate and the key.
+    pub identity: Option<(File, File)>,
+    pub server_name: Option<String>,
+    pub advertised_names: Vec<String>,
+    pub skip_verify: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub user: String,
+    pub password_file: File,
+}
+
+impl Login {
+    /// Read anew for each login, so that it can be rotated.
+    pub fn password(&self) -> Result<String, FileError> {
+        let text = self.password_file.read()?;
+        match text.trim_end_matches('\n') {
+            "" => Err(self.password_file.error("it is empty; write the password into it")),
+            password => Ok(password.into()),
+        }
+    }
+}
+
+impl Connection {
+    pub fn metrics_or_endpoint(&self) -> &Url {
+        &self.metrics
+    }
+
+    /// The metrics listener, if it is one of its own and so answers before first quorum.
+    pub fn separate_metrics(&self) -> Option<&Url> {
+        self.metrics_is_separate.then_some(&self.metrics)
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.endpoint.tls || self.metrics.tls || self.peer.as_ref().is_some_and(|peer| peer.tls)
+    }
+
+    pub(super) fn resolve(flags: &ConnectionFlags, resolver: &mut Resolver) -> Option<Self> {
+        let config = resolver
+            .given("etcd-config", &flags.etcd_config)
+            .map(|given| file(resolver, "etcd-config", given));
+        let etcd = EtcdSettings::load(config, resolver.env)
+            .map_err(|error| resolver.mistake(error.to_string()))
+            .unwrap_or_default();
+        let mut tls = tls_settings(flags, resolver);
+        let login = login(flags, resolver);
+
+        // As in etcdctl, TLS flags make a URL without a scheme https.
+        let wants_tls = tls.cacert.is_some() || tls.identity.is_some() || tls.skip_verify;
+        let find =
+            |resolver: &Resolver, name, flag, key| resolver.given(name, flag).or_else(|| etcd.get(key));
+        let own_endpoint = resolver.given("endpoint", &flags.endpoint);
+        if let Some(given) = own_endpoint.as_ref().filter(|given| names_several_members(&given.text)) {
+            resolver
+                .parse::<()>(given, |_| Err("this names several hosts; give the one local member".into()));
+        }
+        let endpoint = own_endpoint
+            .or_else(|| etcd.get("listen-client-urls"))
+            .unwrap_or(Given::default("127.0.0.1:2379"));
+        let endpoint = url(resolver, "endpoint", &endpoint, wants_tls);
+        let metrics = find(resolver, "metrics-url", &flags.metrics_url, "listen-metrics-urls");
+        let metrics = metrics.and_then(|given| url(resolver, "metrics-url", &given, false));
+        let peer = find(resolver, "peer-url", &flags.peer_url, "listen-peer-urls");
+        let peer = peer.and_then(|given| {
+            url(resolver, "peer-url", &given, endpoint.as_ref().is_some_and(|url| url.tls))
+        });
+        let endpoint = endpoint?;
+
+        let client_http = etcd.get("listen-client-http-urls");
+        let client_urls = [etcd.get("listen-client-urls"), client_http.clone()].into_iter().flat_map(urls);
+        let client_urls: Vec<_> = client_urls.chain([endpoint.clone()]).collect();
+        let same_listener =
+            |a: &Url, b: &Url| a.address == b.address || a.port().is_some() && a.port() == b.port();
+        let metrics_is_separate =
+            metrics.as_ref().is_some_and(|url| !client_urls.iter().any(|client| same_listener(url, client)));
+        let metrics = metrics.or_else(|| {
+            let given = client_http.unwrap_or_else(|| Given::default(endpoint.to_string()));
+            url(resolver, "metrics-url", &given, endpoint.tls)
+        })?;
+        let peer = peer.or_else(|| {
+            let peer = (endpoint.port() == Some(2379)).then(|| endpoint.clone().with_port(2380));
+            resolver.note("peer-url", &peer.as_ref().map_or("none".into(), Url::to_string), "default");
+            peer
+        });
+        if endpoint.tls {
+            borrow_tls_settings(&mut tls, &etcd, resolver);
+        }
+        Some(Self { endpoint, metrics, metrics_is_separate, peer, tls, login })
+    }
+}
+
+fn url(resolver: &mut Resolver, name: &'static str, given: &Given, bare_is_tls: bool) -> Option<Url> {
+    let url = resolver.parse(given, |list| Url::pick(list, bare_is_tls))?;
+    resolver.note(name, &url.to_string(), &given.origin);
+    Some(url)
+}
+
+fn urls(list: Option<Given>) -> Vec<Url> {
+    list.iter()
+        .flat_map(|list| list.text.split(','))
+        .filter_map(|url| Url::parse(url.trim(), false).ok())
+        .collect()
+}
+
+/// A member's own listen list is fine, as it holds loopback. A cluster's endpoint list is not.
+fn names_several_members(list: &str) -> bool {
+    let urls = urls(Given::new(list, ""));
+    !urls.iter().any(Url::is_local) && urls.iter().any(|url| url.host() != urls[0].host())
+}
+
+fn file(resolver: &mut Resolver, name: &'static str, given: Given) -> File {
+    resolver.note(name, &given.text, &given.origin);
+    File { path: given.text.into(), origin: given.origin }
+}
+
+fn tls_settings(flags: &ConnectionFlags, resolver: &mut Resolver) -> TlsSettings {
+    let etcdctls = |resolver: &Resolver, name| resolver.variable(&variable_name("ETCDCTL_", name));
+    let cacert = resolver.given("cacert", &flags.cacert).or_else(|| etcdctls(resolver, "cacert"));
+    // etcdctl's key does not belong to a certificate of our own.
+    let (cert, key) = match (resolver.given("cert", &flags.cert), resolver.given("key", &flags.key)) {
+        (Some(cert), key) => (Some(cert), key),
+        (None, key) => (etcdctls(resolver, "cert"), key.or_else(|| etcdctls(resolver, "key"))),
+    };
+    let identity = match (cert, key) {
+        (Some(cert), key) => {
+            Some((file(resolver, "cert", cert.clone()), file(resolver, "key", key.unwrap_or(cert))))
+        }
+        (None, Some(key)) => {
+            resolver.mistake(format!("{} has no certificate to go with it; add --cert", key.origin));
+            None
+        }
+        (None, None) => None,
+    };
+    let cacert = cacert.map(|given| file(resolver, "cacert", given));
+    for file in identity.iter().flat_map(|(cert, key)| [cert, key]).chain(&cacert) {
+        if let Err(error) = file.read() {
+            resolver.mistake(error.to_string());
+        }
+    }
+    let server_name = resolver.given("tls-server-name", &flags.tls_server_name).and_then(|given| {
+        resolver.note("tls-server-name", &given.text, &given.origin);
+        resolver.parse(&given, |name| match rustls::pki_types::ServerName::try_from(name) {
+            Ok(_) => Ok(name.to_owned()),
+            Err(_) => Err("not a DNS name or an IP address; give it without scheme and port".into()),
+        })
+    });
+    let skip_verify =
+        resolver.or_default("insecure-skip-tls-verify", &flags.insecure_skip_tls_verify, "false", boolean);
+    TlsSettings {
+        cacert,
+        identity,
+        server_name,
+        advertised_names: Vec::new(),
+        skip_verify: skip_verify == Some(true),
+    }
+}
+
+/// Fills what was not given from etcd's own settings, where those files are there for us to read.
+fn borrow_tls_settings(tls: &mut TlsSettings, etcd: &EtcdSettings, resolver: &mut Resolver) {
+    if tls.server_name.is_none() {
+        tls.advertised_names =
+            urls(etcd.get("advertise-client-urls")).iter().map(|url| url.host().to_owned()).collect();
+    }
+    let Some(ca) = etcd.get("trusted-ca-file") else { return };
+    let beside_ca = |name| {
+        let path = Path::new(&ca.text).with_file_name(name);
+        Given::new(path.to_str().filter(|_| path.is_file())?, format!("kubeadm's, beside {}", ca.origin))
+    };
+    if tls.identity.is_none()
+        && let Some((cert, key)) =
+            beside_ca("healthcheck-client.crt").zip(beside_ca("healthcheck-client.key"))
+    {
+        tls.identity = Some((file(resolver, "cert", cert), file(resolver, "key", key)));
+    }
+    if tls.cacert.is_none() && Path::new(&ca.text).is_file() {
+        tls.cacert = Some(file(resolver, "cacert", ca));
+    }
+}
+
+fn login(flags: &ConnectionFlags, resolver: &mut Resolver) -> Option<Login> {
+    let mistake =
+        match (resolver.given("user", &flags.user), resolver.given("password-file", &flags.password_file)) {
+            (None, None) => return None,
+            (Some(user), _) if user.text.contains(':') => {
+                format!(
+                    "{} takes only a name, since arguments are public; put the password in --password-file",
+                    user.origin
+                )
+            }
+            (Some(user), None) => {
+                format!("{} has no password to go with it; add --password-file", user.origin)
+            }
+            (None, Some(file)) => format!("{} has no user to go with it; add --user", file.origin),
+            (Some(user), Some(password_file)) => {
+                resolver.note("user", &user.text, &user.origin);
+                let login =
+                    Login { user: user.text, password_file: file(resolver, "password-file", password_file) };
+                match login.password() {
+                    Ok(_) => return Some(login),
+                    Err(error) => error.to_string(),
+                }
+            }
+        };
+    resolver.mistake(mistake);
+    None
+}
+
+fn boolean(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" | "yes" => Ok(true),
+        "false" | "0" | "no" => Ok(false),
+        _ => Err("not a boolean; use true or false".into()),
+    }
+}

@@ -1,0 +1,69 @@
+//! The flags as typed. They stay text here, so that all mistakes can be reported at once.
+
+use clap::Args;
+
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Connection to etcd")]
+pub struct ConnectionFlags {
+    /// The local member's client URL [default: from etcd's configuration, else http://127.0.0.1:2379]
+    #[arg(long, value_name = "URL")]
+    pub endpoint: Option<String>,
+    /// One of etcd's --listen-metrics-urls [default: from etcd's configuration, else the endpoint]
+    #[arg(long, value_name = "URL")]
+    pub metrics_url: Option<String>,
+    /// One of etcd's --listen-peer-urls [default: from etcd's configuration, else port 2380 if the endpoint is on 2379]
+    #[arg(long, value_name = "URL")]
+    pub peer_url: Option<String>,
+    /// etcd's YAML file or static-pod manifest, to read the URLs from
+    #[arg(long, value_name = "FILE")]
+    pub etcd_config: Option<String>,
+    /// The CA bundle that etcd's certificate is verified with
+    #[arg(long, value_name = "FILE")]
+    pub cacert: Option<String>,
+    /// The client certificate
+    #[arg(long, value_name = "FILE")]
+    pub cert: Option<String>,
+    /// The client certificate's key [default: in the file of --cert]
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<String>,
+    /// The name to expect in etcd's certificate [default: the URL's host]
+    #[arg(long, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
+    /// Do not verify etcd's certificate, as its --auto-tls requires
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub insecure_skip_tls_verify: Option<String>,
+    /// The user to log in as when etcd asks for one
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// A file that holds the user's password
+    #[arg(long, value_name = "FILE")]
+    pub password_file: Option<String>,
+}
+
+#[derive(Args, Debug, Default)]
+#[command(after_help = "Each flag is also a variable: --stall-timeout is ETCD_VITALS_STALL_TIMEOUT.")]
+pub struct ServeFlags {
+    /// Where to serve the probes [default: 127.0.0.1:2385]
+    #[arg(long, value_name = "ADDRESS")]
+    pub listen: Option<String>,
+    /// How often each source is sampled [default: 1s]
+    #[arg(long, value_name = "DURATION")]
+    pub interval: Option<String>,
+    /// How long one sample may take [default: 3s]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<String>,
+    /// How long a member may be stalled before /livez fails [default: 60s]
+    #[arg(long, value_name = "DURATION")]
+    pub stall_timeout: Option<String>,
+    /// How long it may load, or be busy without applying an entry, before /livez fails [default: 30m]
+    #[arg(long, value_name = "DURATION")]
+    pub busy_timeout: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<String>,
+    /// off, error, warn, info or debug [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: Option<String>,
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+}

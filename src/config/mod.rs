@@ -1,0 +1,125 @@
+//! Turns flags, variables and etcd's own configuration into checked settings.
+
+mod connection;
+mod etcd;
+mod file;
+mod flags;
+mod manifest;
+mod resolver;
+#[cfg(test)]
+mod tests;
+mod url;
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use humantime::format_duration;
+use tracing::level_filters::LevelFilter;
+
+use crate::health::Policy;
+pub use connection::{Connection, Login, TlsSettings};
+pub use file::{File, FileError};
+pub use flags::ServeFlags;
+use resolver::Resolver;
+pub use resolver::Setting;
+pub use url::{Address, Url};
+
+pub type Env = BTreeMap<String, String>;
+
+/// Every mistake found, each with its cure.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct Mistakes(pub Vec<String>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Debug)]
+pub struct Serve {
+    pub listen: SocketAddr,
+    pub connection: Connection,
+    pub policy: Policy,
+    pub log_format: LogFormat,
+    pub log_level: LevelFilter,
+    /// What is in effect and where it came from, for the log.
+    pub settings: Vec<Setting>,
+}
+
+impl Serve {
+    pub fn resolve(flags: &ServeFlags, env: &Env) -> Result<Self, Mistakes> {
+        let mut resolver = Resolver::new(env);
+        let listen = resolver.or_default("listen", &flags.listen, "127.0.0.1:2385", listen_address);
+        let connection = Connection::resolve(&flags.connection, &mut resolver);
+        let interval = resolver.or_default("interval", &flags.interval, "1s", duration);
+        let timeout = resolver.or_default("timeout", &flags.timeout, "3s", duration);
+        let stall_timeout = resolver.or_default("stall-timeout", &flags.stall_timeout, "60s", duration);
+        let busy_timeout = resolver.or_default("busy-timeout", &flags.busy_timeout, "30m", duration);
+        for (long, short) in [
+            (("stall-timeout", stall_timeout), ("timeout", timeout)),
+            (("busy-timeout", busy_timeout), ("stall-timeout", stall_timeout)),
+        ] {
+            if let ((name, Some(value)), (other, Some(least))) = (long, short)
+                && value < least
+            {
+                let (value, least) = (format_duration(value), format_duration(least));
+                resolver.mistake(format!("--{name} ({value}) is shorter than --{other} ({least}); raise the first or lower the second"));
+            }
+        }
+        let log_format = resolver.or_default("log-format", &flags.log_format, "text", log_format);
+        let log_level = resolver.or_default("log-level", &flags.log_level, "info", log_level);
+
+        resolver.finish(|settings| {
+            let connection = connection?;
+            let policy = Policy {
+                interval: interval?,
+                timeout: timeout?,
+                stall_timeout: stall_timeout?,
+                busy_timeout: busy_timeout?,
+                client_address: connection.endpoint.to_string(),
+                metrics_address: connection.separate_metrics().map(Url::to_string),
+                peer_address: connection.peer.as_ref().map(Url::to_string),
+            };
+            Some(Self {
+                listen: listen?,
+                connection,
+                policy,
+                log_format: log_format?,
+                log_level: log_level?,
+                settings,
+            })
+        })
+    }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let address = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let found = address.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "not an address to listen on; write it like 127.0.0.1:2385 or [::]:2385".into())
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    // The upper bound keeps sums of instants far from overflow.
+    const RANGE: std::ops::RangeInclusive<Duration> =
+        Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600);
+    match humantime::parse_duration(text) {
+        Ok(duration) if RANGE.contains(&duration) => Ok(duration),
+        Ok(_) => Err("out of range; give from 10ms to 365d".into()),
+        Err(_) => Err("not a duration; write it with a unit, like 500ms, 3s or 30m".into()),
+    }
+}
+
+fn log_format(text: &str) -> Result<LogFormat, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "text" => Ok(LogFormat::Text),
+        "json" => Ok(LogFormat::Json),
+        _ => Err("not a log format; use text or json".into()),
+    }
+}
+
+fn log_level(text: &str) -> Result<LevelFilter, String> {
+    text.parse().map_err(|_| "not a log level; use off, error, warn, info or debug".into())
+}

@@ -1,0 +1,195 @@
+//! The decision. It is given samples and the time, and does no I/O and reads no clock.
+
+mod activity;
+mod checks;
+mod diagnosis;
+mod evidence;
+mod exclusions;
+mod observation;
+mod policy;
+#[cfg(test)]
+mod tests;
+mod verdict;
+mod warnings;
+
+use std::time::{Duration, Instant};
+
+use diagnosis::{Finding, Limit};
+use evidence::{Evidence, View};
+pub use exclusions::{Exclusions, Outcome};
+use humantime::format_duration;
+pub use observation::*;
+pub use policy::Policy;
+pub use verdict::{Check, Probe, State, Verdict};
+pub use warnings::about_certificate;
+
+/// How often the caller must step while the member is not serving.
+pub const TICK: Duration = Duration::from_millis(100);
+/// A longer gap between steps is time in which the sidecar did not run, and no clock counts it.
+const LONGEST_STEP: Duration = Duration::from_millis(500);
+
+pub struct Health {
+    policy: Policy,
+    evidence: Evidence,
+    /// Samples begun before this are about an earlier process.
+    run_began: Instant,
+    last_step: Instant,
+    limit: Limit,
+    stalled_for: Duration,
+    /// Also runs while stalled, so a member that alternates between the two is wedged in the end.
+    busy_for: Duration,
+    denied: Option<String>,
+    restarts: Restarts,
+}
+
+impl Health {
+    pub fn new(policy: Policy, now: Instant) -> Self {
+        Self {
+            policy,
+            evidence: Evidence::default(),
+            run_began: now,
+            last_step: now,
+            limit: Limit::None,
+            stalled_for: Duration::ZERO,
+            busy_for: Duration::ZERO,
+            denied: None,
+            restarts: Restarts::default(),
+        }
+    }
+
+    /// Moves time on to `now`, takes in the sample if there is one, and decides.
+    pub fn step(&mut self, sample: Option<Sample>, now: Instant) -> Verdict {
+        self.advance(now);
+        if let Some(sample) = sample {
+            self.record(sample, now);
+        }
+        let view = View { evidence: &self.evidence, policy: &self.policy, now };
+        let finding = diagnosis::reads(view);
+        self.limit = finding.limit;
+        if self.limit != Limit::Stall {
+            self.stalled_for = Duration::ZERO;
+        }
+        if self.limit == Limit::None {
+            self.busy_for = Duration::ZERO;
+        }
+        self.verdict(view, self.apply_timeouts(finding))
+    }
+
+    fn advance(&mut self, now: Instant) {
+        let elapsed = now.saturating_duration_since(self.last_step);
+        self.last_step = now;
+        if elapsed > self.policy.freshness() {
+            // The member may have recovered and failed anew while we were away.
+            self.zero_clocks();
+        } else if elapsed <= LONGEST_STEP && self.limit != Limit::None {
+            self.busy_for += elapsed;
+            if self.limit == Limit::Stall {
+                self.stalled_for += elapsed;
+            }
+        }
+    }
+
+    fn record(&mut self, sample: Sample, now: Instant) {
+        if let Observation::Denied(why) = sample.observation {
+            self.denied = why;
+            return;
+        }
+        if sample.began < self.run_began {
+            return;
+        }
+        self.restarts.record(&sample.observation);
+        if self.shows_new_run(&sample.observation) {
+            self.evidence = self.evidence.for_next_run();
+            self.run_began = now;
+            self.zero_clocks();
+        }
+        let before = (self.evidence.progress_at, self.evidence.started);
+        self.evidence.record(sample, now, &self.policy);
+        if before != (self.evidence.progress_at, self.evidence.started) {
+            self.zero_clocks();
+        }
+    }
+
+    fn shows_new_run(&self, observation: &Observation) -> bool {
+        match observation {
+            Observation::Break => true,
+            Observation::Port(port, Contact::Refused) => {
+                self.evidence.last_contact(*port).is_some_and(Contact::is_bound)
+            }
+            Observation::Scrape(scrape) => {
+                self.evidence.activity.last().is_some_and(|(_, last)| last.start_time != scrape.start_time)
+            }
+            _ => false,
+        }
+    }
+
+    fn zero_clocks(&mut self) {
+        self.stalled_for = Duration::ZERO;
+        self.busy_for = Duration::ZERO;
+    }
+
+    fn apply_timeouts(&self, finding: Finding) -> Finding {
+        let (flag, timeout) = if self.stalled_for >= self.policy.stall_timeout {
+            ("--stall-timeout", self.policy.stall_timeout)
+        } else if self.busy_for >= self.policy.busy_timeout {
+            ("--busy-timeout", self.policy.busy_timeout)
+        } else {
+            return finding;
+        };
+        let reason = format!(
+            "no progress for {} ({flag}), so restart it: {}",
+            format_duration(timeout),
+            finding.reason
+        );
+        Finding { state: State::Wedged, reason, ..finding }
+    }
+
+    fn verdict(&self, view: View, mut reads: Finding) -> Verdict {
+        if let (State::Unknown, Some(why)) = (reads.state, &self.denied)
+            && !reads.reason.contains(why.as_str())
+        {
+            reads.reason = format!("{}; {why}", reads.reason);
+        }
+        let failures = checks::failures(view, &reads);
+        let Finding { state, reason, .. } = diagnosis::standing(view, &reads).unwrap_or(reads);
+        Verdict {
+            state,
+            reason,
+            failures,
+            alarms: self.evidence.alarms.clone().unwrap_or_default(),
+            warnings: warnings::about_member(view, state, self.denied.as_deref()),
+            second_hand: self.denied.is_some(),
+            role: view.role(),
+            facts: self.evidence.facts.clone(),
+            restarts: self.restarts.count,
+        }
+    }
+}
+
+/// Counts only certain restarts, each once. A broken connection clears the clocks but proves nothing.
+#[derive(Default)]
+struct Restarts {
+    count: u64,
+    was_bound: bool,
+    closed_since: bool,
+    start_time: Option<f64>,
+}
+
+impl Restarts {
+    fn record(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Port(Port::Client, Contact::Refused) => self.closed_since = self.was_bound,
+            Observation::Port(Port::Client, contact) if contact.is_bound() => {
+                self.was_bound = true;
+                if std::mem::take(&mut self.closed_since) {
+                    self.count += 1;
+                    self.start_time = None;
+                }
+            }
+            Observation::Scrape(Scrape { start_time: Some(time), .. }) if !self.closed_since => {
+                self.count += u64::from(self.start_time.replace(*time).is_some_and(|before| before != *time));
+            }
+            _ => {}
+        }
+    }
+}

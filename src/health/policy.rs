@@ -1,0 +1,28 @@
+//! The settings that the decision depends on.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub interval: Duration,
+    pub timeout: Duration,
+    pub stall_timeout: Duration,
+    pub busy_timeout: Duration,
+    /// The addresses, for reasons to name.
+    pub client_address: String,
+    /// Only a listener of its own, which etcd binds once it has loaded its data.
+    pub metrics_address: Option<String>,
+    pub peer_address: Option<String>,
+}
+
+impl Policy {
+    /// The longest that a sample may take. One that took longer spans a pause of the sidecar.
+    pub fn longest_sample(&self) -> Duration {
+        self.timeout * 3 / 2
+    }
+
+    /// How long evidence counts: until its successor is overdue.
+    pub fn freshness(&self) -> Duration {
+        self.interval + self.longest_sample()
+    }
+}

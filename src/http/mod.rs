@@ -1,0 +1,76 @@
+//! The routes. They answer from memory, and hold no policy.
+
+mod probes;
+mod query;
+mod server;
+mod statusz;
+
+use std::sync::Arc;
+
+use axum::extract::{Path, RawQuery, Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+
+use crate::health::Probe;
+use crate::monitor::Monitor;
+use query::Query;
+pub use server::{bind, serve};
+
+type Shared = State<Arc<Monitor>>;
+
+/// Holds every exclusion that exists several times over.
+const MAX_URL_BYTES: usize = 2048;
+
+pub fn routes(monitor: Arc<Monitor>) -> Router {
+    let mut router = Router::new()
+        .route(
+            "/health",
+            get(async |State(monitor): Shared, RawQuery(query)| {
+                probes::health(&monitor.verdict(), &Query::parse(query))
+            }),
+        )
+        .route("/statusz", get(async |State(monitor): Shared| Json(statusz::render(&monitor.report()))))
+        .route("/metrics", get(metrics));
+    for probe in Probe::ALL {
+        let all = async move |State(monitor): Shared, RawQuery(query)| {
+            probes::all(probe, &monitor.verdict(), &Query::parse(query))
+        };
+        let one = async move |State(monitor): Shared, Path(check): Path<String>, RawQuery(query)| {
+            probes::one(probe, &check, &monitor.verdict(), &Query::parse(query))
+        };
+        router = router
+            .route(&format!("/{}", probe.name()), get(all))
+            .route(&format!("/{}/{{check}}", probe.name()), get(one));
+    }
+    let not_found = (
+        StatusCode::NOT_FOUND,
+        "no such route; try /livez, /readyz, /startupz, /health, /statusz or /metrics\n",
+    );
+    router.fallback(not_found).layer(middleware::from_fn(guard)).with_state(monitor)
+}
+
+async fn metrics(State(monitor): Shared) -> Response {
+    match monitor.metrics.render(&monitor.report()) {
+        Ok(text) => {
+            ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+        }
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+async fn guard(request: Request, next: Next) -> Response {
+    let mut response = if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD")], "only GET and HEAD are allowed\n")
+            .into_response()
+    } else if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
+        (StatusCode::URI_TOO_LONG, "the URL is longer than 2 KiB\n").into_response()
+    } else {
+        next.run(request).await
+    };
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}

@@ -1,0 +1,55 @@
+//! Writes the probes' answers the way that etcd and kube-apiserver do.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use super::query::Query;
+use crate::health::{Check, Outcome, Probe, Verdict};
+
+pub fn all(probe: Probe, verdict: &Verdict, query: &Query) -> Response {
+    answer(probe, probe.checks(), verdict, query)
+}
+
+pub fn one(probe: Probe, name: &str, verdict: &Verdict, query: &Query) -> Response {
+    match probe.checks().iter().find(|check| check.name().eq_ignore_ascii_case(name)) {
+        Some(check) => answer(probe, &[*check], verdict, query),
+        None => {
+            let known: Vec<_> = probe.checks().iter().map(|check| check.name()).collect();
+            (StatusCode::NOT_FOUND, format!("no such check; /{} has {}\n", probe.name(), known.join(", ")))
+                .into_response()
+        }
+    }
+}
+
+fn answer(probe: Probe, checks: &[Check], verdict: &Verdict, query: &Query) -> Response {
+    let outcome = |check: &Check| query.exclusions.outcome(verdict, *check);
+    let failed = checks.iter().any(|check| matches!(outcome(check), Outcome::Failed(_)));
+    let mut body = String::new();
+    for check in checks.iter().filter(|_| failed || query.verbose) {
+        body += &match outcome(check) {
+            Outcome::Passed => format!("[+]{} ok\n", check.name()),
+            Outcome::Excluded => format!("[+]{} excluded: ok\n", check.name()),
+            Outcome::Failed(failure) => format!("[-]{} failed: {}\n", check.name(), failure.reason),
+        };
+    }
+    if !query.unknown.is_empty() {
+        body += &format!("warn: no such check or alarm to exclude: \"{}\"\n", query.unknown.join("\", \""));
+    }
+    if failed {
+        (StatusCode::SERVICE_UNAVAILABLE, format!("{body}{} check failed\n", probe.name())).into_response()
+    } else {
+        (body + "ok\n").into_response()
+    }
+}
+
+pub fn health(verdict: &Verdict, query: &Query) -> Response {
+    let failure = query.exclusions.health_failure(verdict);
+    let status = if failure.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
+    let mut body = json!({ "health": failure.is_none().to_string(), "reason": failure.unwrap_or_default() });
+    if !query.unknown.is_empty() {
+        body["ignored"] = json!(query.unknown);
+    }
+    (status, Json(body)).into_response()
+}

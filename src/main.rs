@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    etcd_vitals::run(std::env::args_os(), std::env::vars_os())
+}

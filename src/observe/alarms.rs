@@ -1,0 +1,51 @@
+//! Reads the alarms out of `Status.errors`. The Alarm call would cost a raft entry each time.
+
+use crate::health::{Alarm, AlarmKind};
+
+/// Two kinds for each member of a cluster far larger than any in use.
+const MAX_ALARMS: usize = 64;
+
+/// Goes by tokens, since versions space `memberID:<decimal> alarm:<kind>` differently.
+pub fn read(errors: &[String]) -> Vec<Alarm> {
+    let alarm = |error: &String| {
+        let tokens = || error.split(|c: char| !c.is_ascii_alphanumeric()).filter(|token| !token.is_empty());
+        let after = |key: &str| tokens().skip_while(|token| !token.eq_ignore_ascii_case(key)).nth(1);
+        let name = after("alarm")?;
+        let kind = AlarmKind::ALL.into_iter().find(|kind| kind.name() == name)?;
+        Some(Alarm { kind, member_id: after("memberID").and_then(|id| id.parse().ok()) })
+    };
+    errors.iter().filter_map(alarm).take(MAX_ALARMS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn other_errors_are_not_alarms() {
+        assert_eq!(
+            read(&["etcdserver: no leader".into(), "memberID:1 alarm:NONE".into(), "CORRUPT".into()]),
+            []
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_spacing_and_order_gives_the_same_alarm(id: u64, corrupt: bool, swap: bool, gap in "[ \n,]{1,3}", colon in ": ?") {
+            let kind = if corrupt { AlarmKind::Corrupt } else { AlarmKind::NoSpace };
+            let mut fields = [format!("memberID{colon}{id}"), format!("alarm{colon}{}", kind.name())];
+            fields.rotate_left(swap.into());
+            prop_assert_eq!(read(&[fields.join(&gap) + &gap]), [Alarm { kind, member_id: Some(id) }]);
+        }
+
+        #[test]
+        fn an_alarm_is_never_made_up(errors in prop::collection::vec("(alarm:|memberID:|NOSPACE|\\PC){0,8}", 0..200)) {
+            let alarms = read(&errors);
+            prop_assert!(alarms.len() <= errors.iter().filter(|e| e.contains("NOSPACE")).count().min(MAX_ALARMS));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! TLS that accepts what etcdctl accepts, and follows its files as they are rotated.
+
+mod material;
+mod verify;
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use rustls::client::Resumption;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::ServerName;
+use rustls::sign::SingleCertAndKey;
+use rustls::{CertificateError, ClientConfig, Error};
+use tokio::sync::watch;
+use tokio_rustls::TlsConnector;
+
+use super::dial::Stream;
+use super::{Certificate, Event, Observer, Topic};
+use crate::config::{FileError, TlsSettings, Url};
+use crate::text::one_line;
+use material::{Files, Material};
+use verify::Verifier;
+
+const POLL_INTERVALS: u32 = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Grpc,
+    Http,
+    /// Only asks whether the port is alive. The peer port often has a CA of its own, and nothing
+    /// secret is sent or anything in the reply believed, so the server is not verified.
+    Knock,
+}
+
+pub struct Tls {
+    settings: TlsSettings,
+    provider: Arc<CryptoProvider>,
+    material: watch::Sender<Arc<Material>>,
+    server_expiry: watch::Sender<Option<SystemTime>>,
+}
+
+impl Tls {
+    pub fn load(settings: TlsSettings) -> Result<Self, FileError> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let material = Material::parse(Files::read(&settings)?, &settings, &provider)?;
+        Ok(Self {
+            settings,
+            provider,
+            material: watch::Sender::new(Arc::new(material)),
+            server_expiry: watch::Sender::default(),
+        })
+    }
+
+    pub async fn changed(&self) {
+        let _ = self.material.subscribe().changed().await;
+    }
+
+    /// Of the certificate that the client port last showed, trusted or not.
+    pub fn server_expiry(&self) -> Option<SystemTime> {
+        *self.server_expiry.borrow()
+    }
+
+    pub async fn handshake(&self, stream: Stream, url: &Url, purpose: Purpose) -> io::Result<Stream> {
+        let material = self.material.borrow().clone();
+        let name =
+            ServerName::try_from(self.settings.server_name.as_deref().unwrap_or(url.host()).to_owned())
+                .map_err(|error| io::Error::other(Error::General(error.to_string())))?;
+        let verifier = Arc::new(Verifier {
+            trust: (purpose != Purpose::Knock && !self.settings.skip_verify).then(|| material.clone()),
+            other_names: self.settings.advertised_names.clone(),
+            algorithms: self.provider.signature_verification_algorithms,
+            expiry: OnceLock::new(),
+        });
+        let builder = ClientConfig::builder_with_provider(self.provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(io::Error::other)?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone());
+        let mut config = match &material.identity {
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.clone())))
+            }
+            None => builder.with_no_client_auth(),
+        };
+        config.resumption = Resumption::disabled();
+        if purpose == Purpose::Grpc {
+            config.alpn_protocols = vec![b"h2".to_vec()];
+        }
+        let result = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
+        if let (Purpose::Grpc, Some(expiry)) = (purpose, verifier.expiry.get()) {
+            self.server_expiry.send_replace(Some(*expiry));
+        }
+        Ok(Box::new(result?))
+    }
+}
+
+/// Adopts new files once they have read the same twice: half a bundle can be valid PEM.
+pub async fn follow_files(observer: Arc<Observer>, tls: Arc<Tls>) {
+    let mut previous = None;
+    announce(&observer, &tls).await;
+    loop {
+        tokio::time::sleep(observer.policy.interval * POLL_INTERVALS).await;
+        let settings = tls.settings.clone();
+        let Ok(files) = tokio::task::spawn_blocking(move || Files::read(&settings)).await else { continue };
+        let files = files.map_err(|error| error.to_string());
+        if previous.replace(files.clone()).as_ref() != Some(&files) {
+            continue;
+        }
+        let outcome = files.and_then(|files| {
+            if files == tls.material.borrow().files {
+                return Ok(());
+            }
+            let material =
+                Material::parse(files, &tls.settings, &tls.provider).map_err(|error| error.to_string())?;
+            tls.material.send_replace(Arc::new(material));
+            tracing::info!("the TLS files changed, and the new ones are in use");
+            Ok(())
+        });
+        let notice = outcome.err().map(|why| format!("still using the last good TLS files: {why}"));
+        observer.send(Event::Notice(Topic::TlsFiles, notice)).await;
+        announce(&observer, &tls).await;
+    }
+}
+
+async fn announce(observer: &Observer, tls: &Tls) {
+    let material = tls.material.borrow().clone();
+    for (certificate, expiry) in
+        [(Certificate::Client, material.client_expiry), (Certificate::Ca, material.ca_expiry)]
+    {
+        if let Some(expiry) = expiry {
+            observer.send(Event::Expiry(certificate, expiry)).await;
+        }
+    }
+}
+
+/// If TLS is at the bottom of this error: what went wrong, and the cure.
+pub fn explain(mut error: &(dyn std::error::Error + 'static)) -> Option<String> {
+    let error = loop {
+        let inner = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+        match inner.and_then(|inner| inner.downcast_ref::<Error>()) {
+            Some(error) => break error,
+            None => error = error.source()?,
+        }
+    };
+    use CertificateError::*;
+    let cure = match error {
+        Error::AlertReceived(_) => "etcd rejects our certificate, or wants one: check --cert and --key",
+        Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => "set --tls-server-name",
+        Error::InvalidCertificate(Expired | ExpiredContext { .. }) => "renew etcd's certificate",
+        Error::InvalidCertificate(_) => {
+            "check --cacert; for etcd's --auto-tls, use --insecure-skip-tls-verify"
+        }
+        Error::InvalidMessage(_) => "if this port does not speak TLS, use http://",
+        _ => "check the TLS flags",
+    };
+    Some(format!("TLS: {}; {cure}", one_line(&error.to_string())))
+}

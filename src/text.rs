@@ -1,0 +1,43 @@
+//! Makes foreign text safe to show.
+
+/// Long enough for any message of etcd's, short enough that a hostile one cannot bloat a reply.
+const MAX_CHARS: usize = 300;
+
+/// One bounded line with no control characters, so it cannot forge a log line or a check's result.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::new();
+    for (count, c) in text.chars().enumerate() {
+        if count == MAX_CHARS {
+            line.push_str("...");
+            break;
+        } else if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}
+
+/// The innermost cause: the layers around it only say that a connection failed.
+pub fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    one_line(&error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(one_line("a\n[+]b ok\x1b[0m\u{202e}é"), "a\\n[+]b ok\\u{1b}[0m\\u{202e}é");
+    }
+
+    #[test]
+    fn long_text_is_cut() {
+        assert_eq!(one_line(&"é".repeat(1000)), "é".repeat(300) + "...");
+    }
+}

@@ -1,0 +1,60 @@
+//! Disk faults on a stock etcd, made by delaying its system calls.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use super::process::Process;
+
+const FOR_EVER: Duration = Duration::from_secs(1800);
+
+pub struct Delay {
+    calls: &'static str,
+    path: Option<String>,
+    duration: Duration,
+}
+
+impl Delay {
+    pub fn sync(path: String) -> Self {
+        Self { calls: "fdatasync", path: Some(path), duration: FOR_EVER }
+    }
+
+    pub fn read(path: String) -> Self {
+        Self { calls: "read", path: Some(path), duration: FOR_EVER }
+    }
+
+    pub fn every_rename() -> Self {
+        Self { calls: "?renameat,renameat2", path: None, duration: FOR_EVER }
+    }
+
+    pub fn every_sync(duration: Duration) -> Self {
+        Self { calls: "fdatasync", path: None, duration }
+    }
+}
+
+/// The delay ends when this is dropped.
+pub struct Tracer {
+    _strace: Process,
+}
+
+impl Tracer {
+    pub fn attach(pid: u32, delay: &Delay) -> Self {
+        let mut command = Command::new("strace");
+        command.args(["-f", "-qq", "-o", "/dev/null", "-p", &pid.to_string()]);
+        command.args(delay.path.iter().flat_map(|path| ["-P", path]));
+        command.arg(format!("-etrace={}", delay.calls));
+        command.arg(format!("-einject={}:delay_enter={}", delay.calls, delay.duration.as_micros()));
+        let mut strace = Process::spawn(command.stdin(Stdio::null()).stderr(Stdio::null()));
+        super::until_true("strace has not attached to every thread", || {
+            assert!(
+                strace.0.try_wait().unwrap().is_none(),
+                "*** strace cannot attach: this test needs the right to ptrace ***"
+            );
+            let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+            threads.all(|thread| {
+                std::fs::read_to_string(thread.path().join("status"))
+                    .is_ok_and(|status| !status.contains("TracerPid:\t0\n"))
+            })
+        });
+        Self { _strace: strace }
+    }
+}

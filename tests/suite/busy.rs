@@ -1,0 +1,157 @@
+//! Long work is not a stall.
+
+use std::time::{Duration, Instant};
+
+use etcd_client::{Compare, CompareOp, Txn, TxnOp};
+
+use crate::lab::cluster::Cluster;
+use crate::lab::member::Member;
+use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, serve, url_flags};
+use crate::lab::strace::Delay;
+use crate::lab::{alone, endure, until_true};
+
+#[test]
+fn a_long_defrag_is_busy_whenever_the_sidecar_started() {
+    let mut cluster = Cluster::three().led_by_first();
+    let early = Sidecar::serving(&cluster[1]);
+    let livez = early.watch("/livez");
+    cluster[1].start_defrag();
+    early.expect("busy", "defragmenting");
+    let late = Sidecar::beside(&cluster[1]);
+    let without_listener = Sidecar::start(serve().arg(&url_flags(&cluster[1])[0]));
+    late.expect_lasting("busy", "defragmenting");
+    for sidecar in [&early, &without_listener] {
+        sidecar.expect("busy", "defragmenting");
+        assert_eq!(sidecar.code("/readyz?exclude=NORAFTLEADER"), 503);
+    }
+    cluster[1].end_delay();
+    [&early, &late, &without_listener].into_iter().for_each(Sidecar::expect_serving);
+    livez.assert_never_failed();
+}
+
+#[test]
+fn a_defrag_that_cannot_be_seen_is_not_taken_for_a_stall() {
+    let mut member = Member::single(|_| ());
+    let sidecar =
+        Sidecar::with(&member, &[format!("--metrics-url=http://127.0.0.1:{}", crate::lab::free_port())]);
+    sidecar.expect_serving();
+    member.start_defrag();
+    sidecar.expect_lasting("unknown", "cannot tell a defrag from a stall");
+}
+
+#[test]
+fn a_long_join_by_snapshot_is_busy() {
+    let mut cluster = Cluster::plan(3, |member| _ = member.flag("--snapshot-count=5")).started();
+    cluster[0].admin().fill(30, 1);
+    let joiner = cluster.add(false);
+    // The leader's defrag keeps the snapshot back until the joiner has started and can be slowed.
+    let leader = cluster.leader();
+    cluster[leader].start_defrag();
+    cluster[joiner].start();
+    cluster[joiner].until_bound();
+    let sidecar = Sidecar::beside(&cluster[joiner]);
+    let livez = sidecar.watch("/livez");
+    sidecar.expect("no_quorum", "not fed");
+    cluster[joiner].delay(Delay::every_rename());
+    cluster[leader].end_delay();
+    sidecar.expect_lasting("busy", "snapshot");
+    cluster[joiner].end_delay();
+    sidecar.expect_serving();
+    livez.assert_never_failed();
+}
+
+#[test]
+fn a_long_load_is_loading() {
+    let mut member = Member::single(|_| ());
+    member.kill();
+    member.start_with(Some(Delay::read(member.wal())));
+    member.until_bound();
+    let [endpoint, _, peer] = url_flags(&member);
+    let sidecars = [Sidecar::beside(&member), Sidecar::start(serve().args([endpoint, peer]))];
+    let watches = sidecars.each_ref().map(|sidecar| sidecar.watch("/livez"));
+    sidecars[1].expect_lasting("loading", "loading its data");
+    sidecars[0].expect("loading", "loading its data");
+    member.end_delay();
+    sidecars.iter().for_each(Sidecar::expect_serving);
+    watches.into_iter().for_each(|livez| livez.assert_never_failed());
+}
+
+#[test]
+fn a_wedged_member_restarted_unseen_into_a_long_load_inherits_nothing() {
+    use nix::sys::signal::Signal;
+    let mut member = Member::single(|_| ());
+    let [endpoint, _, peer] = url_flags(&member);
+    let sidecars = [Sidecar::serving(&member), Sidecar::start(serve().args([endpoint, peer]))];
+    sidecars[1].expect_serving();
+    member.freeze();
+    sidecars.iter().for_each(|sidecar| sidecar.expect("wedged", "frozen"));
+    // Held still, so that no sample can fall into the moment when the ports are closed.
+    sidecars.iter().for_each(|sidecar| sidecar.process.signal(Signal::SIGSTOP));
+    member.kill();
+    member.start_with(Some(Delay::read(member.wal())));
+    member.until_bound();
+    sidecars.iter().for_each(|sidecar| sidecar.process.signal(Signal::SIGCONT));
+    sidecars[0].expect("loading", "loading its data");
+    let livez = sidecars[0].watch("/livez");
+    sidecars[1].expect_lasting("loading", "loading its data");
+    member.end_delay();
+    sidecars.iter().for_each(Sidecar::expect_serving);
+    livez.assert_never_failed();
+    sidecars.iter().for_each(|sidecar| sidecar.expect_metric("etcd_restarts_total", 1.0));
+}
+
+#[test]
+fn one_expensive_txn_makes_every_member_busy() {
+    alone();
+    let cluster = Cluster::plan(3, |member| _ = member.flag("--max-txn-ops=20000")).started();
+    cluster[0].admin().fill(50, 1000);
+    let sidecars: Vec<_> = cluster.iter().map(Sidecar::serving).collect();
+    let watches: Vec<_> = sidecars.iter().map(|sidecar| sidecar.watch("/livez")).collect();
+    // Minutes of work on any machine; the test ends first.
+    let compares = vec![Compare::version("fill/", CompareOp::Greater, 0).with_prefix(); 10_000];
+    let txn = Txn::new().when(compares).and_then([TxnOp::put("done", "", None)]);
+    cluster[0].admin().in_background(async |client| drop(client.txn(txn).await));
+    sidecars[0].expect_lasting("busy", "burning CPU");
+    sidecars.iter().for_each(|sidecar| sidecar.expect("busy", "burning CPU"));
+    watches.into_iter().for_each(|livez| livez.assert_never_failed());
+}
+
+#[test]
+fn slow_disks_under_writes_are_serving() {
+    let mut cluster = Cluster::three();
+    // The default timeout, which is what such disks are meant to fit in.
+    let sidecar = Sidecar::with(&cluster[0], &["--timeout=3s"]);
+    sidecar.expect_serving();
+    cluster.iter_mut().for_each(|member| member.delay(Delay::every_sync(Duration::from_millis(150))));
+    let livez = sidecar.watch("/livez");
+    let (began, admin) = (Instant::now(), cluster[0].admin());
+    std::thread::scope(|scope| {
+        let write = || {
+            (0..)
+                .take_while(|_| began.elapsed() < WEDGE_DEADLINE + Duration::from_secs(3))
+                .filter(|_| admin.put("value").is_ok())
+                .count()
+        };
+        let writers = [(); 4].map(|()| scope.spawn(write));
+        endure(WEDGE_DEADLINE);
+        sidecar.expect_serving();
+        assert!(writers.into_iter().all(|writer| writer.join().unwrap() > 1));
+    });
+    assert_eq!(sidecar.metric(r#"transitions_total{state="stalled"}"#), 0.0);
+    livez.assert_never_failed();
+}
+
+#[test]
+fn a_short_pause_is_stalled_and_then_serving() {
+    let member = Member::single(|_| ());
+    let sidecar = Sidecar::with(&member, &["--stall-timeout=60s"]);
+    sidecar.expect_serving();
+    let livez = sidecar.watch("/livez");
+    member.freeze();
+    sidecar.expect("stalled", "frozen");
+    member.thaw();
+    sidecar.expect_serving();
+    until_true("not counted", || sidecar.metric(r#"transitions_total{state="stalled"}"#) > 0.0);
+    assert_eq!(sidecar.metric("etcd_restarts_total"), 0.0);
+    livez.assert_never_failed();
+}
