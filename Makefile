@@ -5,7 +5,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 
 VERSIONS ?= 3.4.23 3.5.16 3.5.30 3.6.17 3.7.4
 # The tests mostly wait, so more of them run at once than there are cores.
-TEST_THREADS ?= 6
+TEST_THREADS ?= 8
 
 install := tests/tools/install-packages
 with-etcd = export ETCD_BIN ETCDCTL_BIN; \

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::{Policy, Scrape};
 
 /// A stuck etcd uses about 0.02 cores. One at work uses all it gets, even under a limit of 0.1.
-const BUSY_CORES: f64 = 0.08;
-/// What each of our own scrapes costs etcd, which must not pass for work.
-const SCRAPE_CPU_SECONDS: f64 = 0.008;
+const BUSY_CORES: f64 = 0.07;
+/// A scrape, ours or anyone's, costs etcd 6 to 12 ms, which must not pass for work.
+const SCRAPE_CPU_SECONDS: f64 = 0.015;
 /// Each peer has two streams, which send a keepalive of up to 30 bytes every 5/3 s, raft or no raft.
 const KEEPALIVE_BYTES_PER_SECOND: f64 = 38.0;
 const KEEPALIVE_BURST_BYTES: f64 = 70.0;
@@ -16,7 +16,7 @@ const KEEPALIVE_BURST_BYTES: f64 = 70.0;
 #[derive(Debug, Default)]
 pub struct Activity {
     last: Option<(Instant, Scrape)>,
-    /// CPU totals, reaching one timeout back.
+    /// CPU totals less the cost of scrapes, reaching one timeout back.
     cpu: VecDeque<(Instant, f64)>,
     /// By peer, the bytes that keepalives do not account for. They add up until they overflow, so
     /// raft is noticed however slow its heartbeat.
@@ -34,7 +34,8 @@ impl Activity {
             }
             None => *self = Self { quiet_since: Some(now), ..Self::default() },
         }
-        self.cpu.extend(scrape.cpu_seconds.map(|total| (now, total)));
+        let overhead = SCRAPE_CPU_SECONDS * scrape.scrapes as f64;
+        self.cpu.extend(scrape.cpu_seconds.map(|total| (now, total - overhead)));
         while self.cpu.get(1).is_some_and(|(at, _)| now - *at >= policy.timeout) {
             self.cpu.pop_front();
         }
@@ -67,8 +68,8 @@ impl Activity {
     pub fn is_computing(&self, policy: &Policy) -> Option<bool> {
         let ((from, before), (to, after)) = (self.cpu.front()?, self.cpu.back()?);
         let span = *to - *from;
-        let work = after - before - SCRAPE_CPU_SECONDS * (self.cpu.len() - 1) as f64;
-        (span >= policy.timeout / 2).then(|| work > BUSY_CORES * span.as_secs_f64())
+
+        (span >= policy.timeout / 2).then(|| after - before > BUSY_CORES * span.as_secs_f64())
     }
 
     /// Whether scrapes up to now show raft sending nothing for a while.

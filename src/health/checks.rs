@@ -57,5 +57,8 @@ pub fn failures(view: View, reads: &Finding) -> Vec<Failure> {
 /// Goes by the last contact, stale or not, and gives a port that we could not try the benefit of
 /// the doubt: our own trouble must not fail the startup probe.
 fn none_bound(view: View) -> bool {
-    view.ports().all(|(port, _)| matches!(view.evidence.last_contact(port), None | Some(Contact::Refused)))
+    !view.evidence.started
+        && view
+            .ports()
+            .all(|(port, _)| matches!(view.evidence.last_contact(port), None | Some(Contact::Refused)))
 }

@@ -59,7 +59,7 @@ pub fn reads(view: View) -> Finding {
 
 /// The rows of the table that outrank `no_quorum`, `serving` and `unknown`.
 pub fn standing(view: View, reads: &Finding) -> Option<Finding> {
-    if reads.limit != Limit::None || reads.state == State::Down {
+    if reads.limit != Limit::None || reads.state == State::Down || !view.evidence.started {
         return None;
     }
     let corrupt = view.role().and(corruption(view)).map(|reason| finding(State::Corrupt, reason));
@@ -118,6 +118,12 @@ fn before_first_quorum(view: View) -> Finding {
 fn once_serving(view: View) -> Finding {
     if view.serializable() == Some(Read::Hang) {
         return own_fault(view, "serializable reads hang");
+    }
+    // Before 3.4.29 the one check open to a rejected client passes right through a defrag.
+    if let (Some(Contact::Rejected(_)), Some(busy)) = (view.contact(Port::Client), declared_work(view))
+        && view.role().is_some()
+    {
+        return busy;
     }
     let Some(role) = view.role() else { return unknown(view) };
     if !role.has_leader {
@@ -192,12 +198,7 @@ fn own_fault(view: View, symptom: &str) -> Finding {
 /// Work that etcd's own gauges report.
 fn declared_work(view: View) -> Option<Finding> {
     let (_, scrape) = view.evidence.activity.last()?;
-    let work = [
-        (scrape.defragmenting == Some(true), "defragmenting; reads wait until it is done"),
-        (scrape.applying_snapshot, "applying a snapshot from the leader"),
-        (scrape.receiving_snapshot, "receiving a snapshot from the leader"),
-    ];
-    work.into_iter().find(|(active, _)| *active).map(|(_, reason)| finding(State::Busy, reason))
+    scrape.work().map(|reason| finding(State::Busy, reason))
 }
 
 fn catching_up(view: View) -> Option<Finding> {

@@ -102,11 +102,25 @@ pub struct Scrape {
     pub sent_bytes: BTreeMap<u64, u64>,
     pub send_failures: u64,
     pub cpu_seconds: Option<f64>,
+    /// How often the page has been served, to anyone.
+    pub scrapes: u64,
     pub start_time: Option<f64>,
     pub db_size: Option<u64>,
     pub db_in_use: Option<u64>,
     pub db_quota: Option<u64>,
     pub version: Option<String>,
+}
+
+impl Scrape {
+    /// The long work that etcd's gauges report, if any.
+    pub fn work(&self) -> Option<&'static str> {
+        let work = [
+            (self.defragmenting == Some(true), "defragmenting; reads wait until it is done"),
+            (self.applying_snapshot, "applying a snapshot from the leader"),
+            (self.receiving_snapshot, "receiving a snapshot from the leader"),
+        ];
+        work.into_iter().find_map(|(active, what)| active.then_some(what))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -66,6 +66,7 @@ impl Reader {
             }
             "etcd_mvcc_db_total_size_in_bytes" => scrape.db_size = Some(count),
             "etcd_mvcc_db_total_size_in_use_in_bytes" => scrape.db_in_use = Some(count),
+            "promhttp_metric_handler_requests_total" => scrape.scrapes = scrape.scrapes.saturating_add(count),
             "process_cpu_seconds_total" => scrape.cpu_seconds = Some(value),
             "process_start_time_seconds" => scrape.start_time = Some(value),
             _ => {}

@@ -24,8 +24,9 @@ pub async fn scrape(observer: Arc<Observer>) {
         let url = observer.connection.metrics_or_endpoint();
         let result = fetch(&observer, url).await;
         observer.count(Source::Metrics, turn.began, result.as_ref().err().map(Miss::kind)).await;
-        let (failed, answered) =
-            (result.is_err(), !matches!(result, Err(Miss::NoConnection(_) | Miss::Silent)));
+        let answered = !matches!(result, Err(Miss::NoConnection(_) | Miss::Silent));
+        // Work is followed to its end, or it would excuse the next stall.
+        let unsettled = !answered || result.as_ref().is_ok_and(|scrape| scrape.work().is_some());
         let observation = match result {
             Ok(scrape) => Observation::Scrape(scrape),
             Err(miss) => {
@@ -37,7 +38,7 @@ pub async fn scrape(observer: Arc<Observer>) {
             if needs.in_trouble() && (answered || !needs.mute) {
                 // So that rates are known by the time that the first read times out.
                 policy.interval.min(policy.timeout / 3)
-            } else if needs.in_trouble() || needs.denial().is_some() || failed && !answered {
+            } else if needs.in_trouble() || needs.denial().is_some() || unsettled {
                 policy.interval
             } else {
                 policy.interval * IDLE_SCRAPE_INTERVALS

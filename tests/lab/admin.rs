@@ -19,10 +19,6 @@ impl Admin {
         Self { url: url.into(), password }
     }
 
-    pub fn as_root(&self) -> Self {
-        Self::connect(&self.url, Some(ROOT_PASSWORD))
-    }
-
     pub fn call_within<T>(
         &self,
         limit: Duration,

@@ -9,8 +9,8 @@ use std::sync::LazyLock;
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use super::admin::Admin;
-use super::process::{Process, run, show_if_failing};
+use super::admin::{Admin, ROOT_PASSWORD};
+use super::process::{Process, show_if_failing};
 use super::strace::{Delay, Tracer};
 use super::{free_port, until, until_true, web};
 
@@ -61,6 +61,8 @@ pub struct Member {
     pub group: Option<u32>,
     /// Log to a pipe that nobody reads.
     pub undrained_log: bool,
+    /// Auth is on, so the test logs in as root.
+    pub auth: bool,
 }
 
 impl Member {
@@ -81,6 +83,7 @@ impl Member {
             bare: false,
             group: None,
             undrained_log: false,
+            auth: false,
         }
     }
 
@@ -184,7 +187,7 @@ impl Member {
     }
 
     pub fn admin(&self) -> Admin {
-        Admin::connect(&self.admin_url, None)
+        Admin::connect(&self.admin_url, self.auth.then_some(ROOT_PASSWORD))
     }
 
     #[track_caller]
@@ -219,11 +222,6 @@ impl Member {
                 .flatten()
                 .any(|file| file.file_name().to_string_lossy().starts_with("db.tmp"))
         });
-    }
-
-    #[track_caller]
-    pub fn ctl(&self, args: &[&str]) -> String {
-        run(etcdctl().arg(format!("--endpoints={}", self.admin_url)).args(args))
     }
 }
 

@@ -92,5 +92,5 @@ pub fn lacking(privilege: &str) {
     use std::io::Write;
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
     assert!(std::env::var_os("CI").is_none(), "{test} needs {privilege}");
-    writeln!(std::io::stderr(), "\n*** NOT RUN: {test} needs {privilege} ***").unwrap();
+    let _ = writeln!(std::io::stderr(), "\n*** NOT RUN: {test} needs {privilege} ***");
 }

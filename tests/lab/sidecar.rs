@@ -117,6 +117,17 @@ impl Sidecar {
         web::metric(&self.get("/metrics").1, &format!("etcd_vitals_{series}")).expect(series)
     }
 
+    /// How many calls this source has finished.
+    pub fn samples(&self, source: &str) -> f64 {
+        self.metric(&format!("sample_duration_seconds_count{{source=\"{source}\"}}"))
+    }
+
+    #[track_caller]
+    pub fn take_samples(&self, source: &str, count: u32) {
+        let goal = self.samples(source) + f64::from(count);
+        super::until_true("too few samples", || self.samples(source) >= goal);
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }

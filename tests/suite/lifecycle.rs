@@ -89,9 +89,7 @@ fn it_adds_no_raft_entry() {
     let before = index();
     let sidecar = Sidecar::with(&member, &["--interval=20ms"]);
     sidecar.expect_serving();
-    until_true("too few samples", || {
-        sidecar.metric(r#"sample_duration_seconds_count{source="linearizable_read"}"#) > 100.0
-    });
+    sidecar.take_samples("linearizable_read", 100);
     assert_eq!(index(), before);
 }
 

@@ -3,9 +3,15 @@
 #[path = "../lab/mod.rs"]
 mod lab;
 
+mod abuse;
 mod alarms;
+mod auth;
 mod busy;
+mod discovery;
 mod lifecycle;
 mod quorum;
+mod rotation;
 mod routes;
+mod second_hand;
+mod tls;
 mod wedges;

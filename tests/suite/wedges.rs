@@ -32,6 +32,18 @@ fn a_frozen_process_is_wedged_whenever_the_sidecar_started() {
     restart_cures(&mut member, &sidecar);
 }
 
+#[test]
+fn a_defrag_that_has_ended_does_not_excuse_a_freeze() {
+    let mut member = Member::single(|_| ());
+    let sidecar = Sidecar::serving(&member);
+    member.start_defrag();
+    sidecar.expect("busy", "defragmenting");
+    member.end_delay();
+    sidecar.expect_serving();
+    sidecar.take_samples("status", 3);
+    sidecar.expect_wedged_in_time(timed(|| member.freeze()), "frozen");
+}
+
 fn stuck_file(index: usize, file: fn(&Member) -> String, reason: &str) {
     let mut cluster = Cluster::three().led_by_first();
     let sidecar = Sidecar::serving(&cluster[index]);

@@ -1,0 +1,125 @@
+//! The timeouts at their real lengths.
+
+use std::time::SystemTime;
+
+use super::model::Situation::*;
+use super::model::{Model, policy, seconds};
+use crate::health::*;
+
+#[test]
+fn a_stall_becomes_a_wedge_within_its_window() {
+    for situation in [Frozen, StuckDb, StuckWal] {
+        let second = Model::healthy().live(situation, 100).unwrap();
+        assert!((60..67).contains(&second), "{situation:?} at {second}");
+    }
+}
+
+#[test]
+fn work_with_a_standing_index_gets_the_busy_timeout() {
+    for situation in [Loading, Defrag, HiddenDefrag, Snapshot, ExpensiveTxn] {
+        let second = Model::healthy().live(situation, 1900).unwrap();
+        assert!((1799..1807).contains(&second), "{situation:?} at {second}");
+    }
+}
+
+#[test]
+fn waiting_and_catching_up_have_no_time_limit() {
+    for situation in [ColdStart, Leaderless, NotFed, Learner, CatchingUp] {
+        assert_eq!(Model::healthy().live(situation, 4000), None, "{situation:?}");
+    }
+}
+
+#[test]
+fn a_slow_heartbeat_is_not_a_stopped_raft_loop() {
+    let mut model = Model::healthy();
+    model.raft_bytes = 10;
+    assert_eq!(model.live(NotFed, 4000), None);
+}
+
+#[test]
+fn the_cost_of_other_scrapers_is_not_work() {
+    let mut model = Model::healthy();
+    model.scrapes_a_second = 10;
+    assert!(model.live(StuckDb, 70).is_some());
+}
+
+#[test]
+fn a_defrag_is_remembered_when_the_scrapes_hang() {
+    let mut model = Model::healthy();
+    model.live(Defrag, 5);
+    assert_eq!(model.live(HiddenDefrag, 600), None);
+    assert_eq!(model.verdict.state, State::Busy);
+}
+
+#[test]
+fn progress_and_elections_zero_the_stall_clock() {
+    for (stall, relief) in [(StuckDb, CatchingUp), (StuckWal, Leaderless)] {
+        let mut model = Model::healthy();
+        for _ in 0..5 {
+            assert_eq!(model.live(stall, 55).or(model.live(relief, 1)), None);
+        }
+    }
+}
+
+#[test]
+fn short_pauses_of_the_sidecar_do_not_count() {
+    let mut model = Model::healthy();
+    model.live(StuckWal, 10);
+    for _ in 0..40 {
+        model.skip(seconds(1) * 6 / 10);
+        assert_eq!(model.live(StuckWal, 1), None);
+    }
+    assert!(model.live(StuckWal, 30).is_some());
+}
+
+#[test]
+fn each_sign_of_a_restart_clears_a_wedge() {
+    let new_start = Scrape { start_time: Some(99.0), has_leader: true, ..Scrape::default() };
+    for sign in [
+        Observation::Break,
+        Observation::Port(Port::Metrics, Contact::Refused),
+        Observation::Scrape(new_start),
+    ] {
+        let mut model = Model::healthy();
+        assert!(model.live(StuckDb, 70).is_some());
+        let earlier = model.now - seconds(1);
+        model.tell(sign.clone());
+        assert!(model.verdict.passes(Probe::Livez), "{sign:?}");
+        model.tell_since(earlier, Observation::Port(Port::Client, Contact::Answered));
+        assert!(
+            model.verdict.reason.contains("no fresh evidence"),
+            "the old process was heard after {sign:?}"
+        );
+    }
+}
+
+#[test]
+fn a_restart_is_counted_once_however_it_shows() {
+    let mut model = Model::healthy();
+    for (situation, restarts) in [(Stopped, 0), (Loading, 1), (Healthy, 1), (Loading, 1), (Healthy, 2)] {
+        model.live(situation, 5);
+        assert_eq!(model.verdict.restarts, restarts, "{situation:?}");
+    }
+}
+
+#[test]
+fn a_port_that_we_cannot_try_fails_only_readiness() {
+    let mut model = Model::new(policy(false, true));
+    model.tell(Observation::Port(Port::Peer, Contact::Refused));
+    model.tell(Observation::Port(Port::Client, Contact::Unreachable("too many open files".into())));
+    assert_eq!(Probe::ALL.map(|probe| model.verdict.passes(probe)), [true, false, true]);
+}
+
+#[test]
+fn certificates_are_warned_of_from_30_days_before() {
+    let (now, day) = (SystemTime::UNIX_EPOCH + seconds(86_400), seconds(86_400));
+    assert_eq!(about_certificate("ca", now + day * 31, now), None);
+    assert_eq!(
+        about_certificate("ca", now + day * 30, now).unwrap(),
+        "the ca certificate expires at 1970-02-01T00:00:00Z; renew it"
+    );
+    assert_eq!(
+        about_certificate("ca", now - day, now).unwrap(),
+        "the ca certificate expired at 1970-01-01T00:00:00Z; renew it"
+    );
+}
