@@ -7,15 +7,36 @@ VERSIONS ?= 3.4.23 3.5.16 3.5.30 3.6.17 3.7.4
 # The tests mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 8
 
+version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+target = $(shell rustc --print host-tuple)
+release = etcd-vitals-$(version)-$(target)
 install := tests/tools/install-packages
 with-etcd = export ETCD_BIN ETCDCTL_BIN; \
 	ETCD_BIN=$$(realpath "$$(command -v "$${ETCD_BIN:-$$(tests/tools/get-etcd system)}")"); \
 	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(tests/tools/get-etcd system)ctl};
 
-.PHONY: build demo test test-versions lint build-tools test-tools
+.PHONY: build dist image test-manifests test-kubernetes demo test test-versions lint build-tools test-tools
 
 build: build-tools
 	cargo build --release --locked
+
+# With --target, the flag for static linking does not reach build scripts and macros.
+# The kernel's random numbers are enough; gathering jitter would cost each TLS probe CPU time.
+dist: build-tools
+	AWS_LC_SYS_NO_JITTER_ENTROPY=1 RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked --target $(target)
+	rm -rf dist/$(release) && mkdir -p dist/$(release)/{man,completions}
+	$${CARGO_TARGET_DIR:-target}/$(target)/release/etcd-vitals install dist
+	cp -r dist/etcd-vitals LICENSE README.md docs manifests dist/$(release)
+	dist/etcd-vitals man dist/$(release)/man
+	for shell in bash fish zsh; do dist/etcd-vitals completions $$shell >dist/$(release)/completions/etcd-vitals.$$shell; done
+	cd dist && tar --owner=0 --group=0 -czf $(release).tar.gz $(release) && sha256sum $(release).tar.gz >$(release).tar.gz.sha256
+
+image: dist
+	@$(install) buildah=buildah
+	rm -f dist/etcd-vitals-image.tar
+	store=$$(mktemp -d); trap 'rm -rf "$$store"' EXIT; \
+	buildah --storage-driver=vfs --root="$$store/root" --runroot="$$store/run" build --quiet --isolation=chroot \
+		--file=Containerfile --tag=docker-archive:dist/etcd-vitals-image.tar:localhost/etcd-vitals:$(version) dist
 
 demo: test-tools
 	@$(with-etcd) cargo test --locked --quiet --test demo
@@ -28,11 +49,19 @@ test-versions:
 		etcd=$$(tests/tools/get-etcd $$version) && $(MAKE) --no-print-directory test ETCD_BIN="$$etcd" || failed+=" $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on etcd$$failed" >&2; exit 1; }
 
+test-manifests: test-tools
+	@$(with-etcd) export TOOLS; TOOLS=$$(tests/tools/get-tools); cargo test --locked --test manifests -- $(TESTS)
+
+test-kubernetes: test-tools image
+	@$(install) containerd=containerd runc=runc /usr/lib/cni/bridge=containernetworking-plugins dnsmasq=dnsmasq-base catatonit=catatonit
+	@$(with-etcd) export TOOLS IMAGES; TOOLS=$$(tests/tools/get-tools); IMAGES=$$(tests/tools/get-images); \
+	cargo test --locked --test kubernetes -- --test-threads=3 $(TESTS)
+
 lint: build-tools
 	@$(install) shellcheck=shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/run tests/tools/*
+	shellcheck .ci/run tests/tools/* tests/kubernetes/boot
 
 build-tools:
 	@$(install) cc=build-essential protoc=protobuf-compiler /usr/include/google/protobuf/descriptor.proto=libprotobuf-dev

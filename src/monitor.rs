@@ -68,8 +68,12 @@ impl Monitor {
         Ok(Self { inner: Mutex::new(inner), metrics: Metrics::new()?, policy })
     }
 
-    pub async fn run(self: Arc<Self>, mut events: mpsc::Receiver<Event>) {
-        loop {
+    pub async fn run(self: Arc<Self>, events: mpsc::Receiver<Event>) {
+        self.run_until(events, |_| false).await;
+    }
+
+    pub async fn run_until(&self, mut events: mpsc::Receiver<Event>, done: impl Fn(State) -> bool) {
+        while !done(self.lock().verdict.state) {
             let pace =
                 if self.lock().verdict.state == State::Serving { self.policy.freshness() } else { TICK };
             match tokio::time::timeout(pace, events.recv()).await {

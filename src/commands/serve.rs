@@ -6,15 +6,20 @@ use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, block_on, logging};
-use crate::config::{Env, Serve, ServeFlags};
+use super::{Failure, block_on, install, logging};
+use crate::config::{self, Env, Serve, ServeFlags};
 use crate::http;
 use crate::monitor::Monitor;
 use crate::observe::Observer;
 
 pub fn run(flags: &ServeFlags, env: &Env) -> Result<ExitCode, Failure> {
+    let installed = config::install_folder(flags, env).map(|folder| install::into(&folder));
     let config = Serve::resolve(flags, env)?;
     let _log = logging::start(config.log_format, config.log_level);
+    // A copy from an earlier start may be there, and it needs a sidecar to ask.
+    if let Some(Err(error)) = installed {
+        tracing::error!("--install: {error}");
+    }
     block_on(serve(config))??;
     Ok(ExitCode::SUCCESS)
 }
@@ -23,12 +28,12 @@ async fn serve(config: Serve) -> Result<(), Failure> {
     let (observer, events) = Observer::new(config.connection, config.policy.clone())?;
     let monitor = Arc::new(Monitor::new(config.policy)?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let listener = http::bind(config.listen).map_err(|error| {
-        format!(
-            "--listen {}: cannot listen there: {error}; choose a free port on an address of this machine",
-            config.listen
-        )
-    })?;
+    let bind = |flag, address| {
+        http::bind(address).map_err(|error| format!("{flag} {address}: cannot listen there: {error}; choose a free port on an address of this machine"))
+    };
+    let listener = bind("--listen", config.listen)?;
+    let metrics_listener =
+        config.metrics_listen.map(|address| bind("--metrics-listen", address)).transpose()?;
     for setting in &config.settings {
         tracing::info!(name = setting.name, value = setting.value, from = setting.origin, "setting");
     }
@@ -49,6 +54,11 @@ async fn serve(config: Serve) -> Result<(), Failure> {
         tracing::info!("stopping");
         stop.cancel();
     };
-    tokio::join!(http::serve(listener, http::routes(monitor), stop.clone()), supervise);
+    let metrics = async {
+        if let Some(listener) = metrics_listener {
+            http::serve(listener, http::metrics_only(monitor.clone()), stop.clone()).await;
+        }
+    };
+    tokio::join!(http::serve(listener, http::routes(monitor.clone()), stop.clone()), metrics, supervise);
     Ok(())
 }

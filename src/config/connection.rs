@@ -1,11 +1,13 @@
 //! Where the member listens, and the credentials for it.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::etcd::EtcdSettings;
 use super::flags::ConnectionFlags;
 use super::resolver::{Given, Resolver, variable_name};
-use super::{File, FileError, Url};
+use super::{Env, File, FileError, Mistakes, Url};
+use crate::health::{Policy, Port};
 
 #[derive(Clone, Debug)]
 pub struct Connection {
@@ -52,6 +54,39 @@ impl Connection {
     /// The metrics listener, if it is one of its own and so answers before first quorum.
     pub fn separate_metrics(&self) -> Option<&Url> {
         self.metrics_is_separate.then_some(&self.metrics)
+    }
+
+    pub fn listeners(&self) -> impl Iterator<Item = (Port, &Url)> {
+        let known = [
+            (Port::Client, Some(&self.endpoint)),
+            (Port::Metrics, self.separate_metrics()),
+            (Port::Peer, self.peer.as_ref()),
+        ];
+        known.into_iter().filter_map(|(port, url)| Some((port, url?)))
+    }
+
+    pub fn policy(
+        &self,
+        interval: Duration,
+        timeout: Duration,
+        stall_timeout: Duration,
+        busy_timeout: Duration,
+    ) -> Policy {
+        Policy {
+            interval,
+            timeout,
+            stall_timeout,
+            busy_timeout,
+            client_address: self.endpoint.to_string(),
+            metrics_address: self.separate_metrics().map(Url::to_string),
+            peer_address: self.peer.as_ref().map(Url::to_string),
+        }
+    }
+
+    pub fn resolve_alone(flags: &ConnectionFlags, env: &Env) -> Result<Self, Mistakes> {
+        let mut resolver = Resolver::new(env);
+        let connection = Self::resolve(flags, &mut resolver);
+        resolver.finish(|_| connection)
     }
 
     pub fn uses_tls(&self) -> bool {
@@ -160,12 +195,11 @@ fn tls_settings(flags: &ConnectionFlags, resolver: &mut Resolver) -> TlsSettings
             resolver.mistake(error.to_string());
         }
     }
-    let server_name = resolver.given("tls-server-name", &flags.tls_server_name).and_then(|given| {
-        resolver.note("tls-server-name", &given.text, &given.origin);
-        resolver.parse(&given, |name| match rustls::pki_types::ServerName::try_from(name) {
+    let server_name = resolver.optional("tls-server-name", &flags.tls_server_name, |name| {
+        match rustls::pki_types::ServerName::try_from(name) {
             Ok(_) => Ok(name.to_owned()),
             Err(_) => Err("not a DNS name or an IP address; give it without scheme and port".into()),
-        })
+        }
     });
     let skip_verify =
         resolver.or_default("insecure-skip-tls-verify", &flags.insecure_skip_tls_verify, "false", boolean);

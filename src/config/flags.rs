@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-#[derive(Args, Debug, Default)]
+#[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Connection to etcd")]
 pub struct ConnectionFlags {
     /// The local member's client URL [default: from etcd's configuration, else http://127.0.0.1:2379]
@@ -46,6 +46,12 @@ pub struct ServeFlags {
     /// Where to serve the probes [default: 127.0.0.1:2385]
     #[arg(long, value_name = "ADDRESS")]
     pub listen: Option<String>,
+    /// A second address, which serves only /metrics
+    #[arg(long, value_name = "ADDRESS")]
+    pub metrics_listen: Option<String>,
+    /// First copy this program into the folder, for etcd's container to run as its probe
+    #[arg(long, value_name = "FOLDER")]
+    pub install: Option<String>,
     /// How often each source is sampled [default: 1s]
     #[arg(long, value_name = "DURATION")]
     pub interval: Option<String>,
@@ -64,6 +70,18 @@ pub struct ServeFlags {
     /// off, error, warn, info or debug [default: info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: Option<String>,
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct ProbeFlags {
+    /// The sidecar [default: http://127.0.0.1:2385]
+    #[arg(long, value_name = "URL")]
+    pub url: Option<String>,
+    /// The longest that the probe takes; keep it below the kubelet's timeoutSeconds [default: 5s]
+    #[arg(long, value_name = "DURATION")]
+    pub deadline: Option<String>,
     #[command(flatten)]
     pub connection: ConnectionFlags,
 }

@@ -11,7 +11,8 @@ mod tests;
 mod url;
 
 use std::collections::BTreeMap;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use humantime::format_duration;
@@ -20,7 +21,7 @@ use tracing::level_filters::LevelFilter;
 use crate::health::Policy;
 pub use connection::{Connection, Login, TlsSettings};
 pub use file::{File, FileError};
-pub use flags::ServeFlags;
+pub use flags::{ProbeFlags, ServeFlags};
 use resolver::Resolver;
 pub use resolver::Setting;
 pub use url::{Address, Url};
@@ -41,6 +42,7 @@ pub enum LogFormat {
 #[derive(Debug)]
 pub struct Serve {
     pub listen: SocketAddr,
+    pub metrics_listen: Option<SocketAddr>,
     pub connection: Connection,
     pub policy: Policy,
     pub log_format: LogFormat,
@@ -53,6 +55,7 @@ impl Serve {
     pub fn resolve(flags: &ServeFlags, env: &Env) -> Result<Self, Mistakes> {
         let mut resolver = Resolver::new(env);
         let listen = resolver.or_default("listen", &flags.listen, "127.0.0.1:2385", listen_address);
+        let metrics_listen = resolver.optional("metrics-listen", &flags.metrics_listen, listen_address);
         let connection = Connection::resolve(&flags.connection, &mut resolver);
         let interval = resolver.or_default("interval", &flags.interval, "1s", duration);
         let timeout = resolver.or_default("timeout", &flags.timeout, "3s", duration);
@@ -74,17 +77,10 @@ impl Serve {
 
         resolver.finish(|settings| {
             let connection = connection?;
-            let policy = Policy {
-                interval: interval?,
-                timeout: timeout?,
-                stall_timeout: stall_timeout?,
-                busy_timeout: busy_timeout?,
-                client_address: connection.endpoint.to_string(),
-                metrics_address: connection.separate_metrics().map(Url::to_string),
-                peer_address: connection.peer.as_ref().map(Url::to_string),
-            };
+            let policy = connection.policy(interval?, timeout?, stall_timeout?, busy_timeout?);
             Some(Self {
                 listen: listen?,
+                metrics_listen,
                 connection,
                 policy,
                 log_format: log_format?,
@@ -95,8 +91,37 @@ impl Serve {
     }
 }
 
+/// Known before the rest is checked, so that a sidecar that cannot start still installs the probe.
+pub fn install_folder(flags: &ServeFlags, env: &Env) -> Option<PathBuf> {
+    Resolver::new(env).given("install", &flags.install).map(|given| given.text.into())
+}
+
+pub struct ProbeSettings {
+    pub url: Url,
+    pub deadline: Duration,
+}
+
+impl ProbeSettings {
+    pub fn resolve(flags: &ProbeFlags, env: &Env) -> Result<Self, Mistakes> {
+        let mut resolver = Resolver::new(env);
+        let url = resolver.or_default("url", &flags.url, "http://127.0.0.1:2385", |text| {
+            match Url::parse(text, false)? {
+                url if url.tls => Err("the sidecar does not speak TLS; use http://".into()),
+                url => Ok(url),
+            }
+        });
+        let deadline = resolver.or_default("deadline", &flags.deadline, "5s", duration);
+        resolver.finish(|_| Some(Self { url: url?, deadline: deadline? }))
+    }
+}
+
+/// `:2385` is every address, of both families where the machine has both.
 fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let address = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    let address = match text.strip_prefix(':') {
+        Some(port) if UdpSocket::bind("[::]:0").is_ok() => format!("[::]:{port}"),
+        Some(port) => format!("0.0.0.0:{port}"),
+        None => text.to_owned(),
+    };
     let found = address.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "not an address to listen on; write it like 127.0.0.1:2385 or [::]:2385".into())
 }

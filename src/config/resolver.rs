@@ -62,6 +62,17 @@ impl<'a> Resolver<'a> {
         self.parse(&given, parse)
     }
 
+    pub fn optional<T>(
+        &mut self,
+        name: &'static str,
+        flag: &Option<String>,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let given = self.given(name, flag)?;
+        self.note(name, &given.text, &given.origin);
+        self.parse(&given, parse)
+    }
+
     pub fn parse<T>(&mut self, given: &Given, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
         // What stands before an @ may be a password.
         let shown = given.text.rsplit_once('@').map_or(given.text.clone(), |(_, rest)| format!("...@{rest}"));

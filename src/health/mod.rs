@@ -6,6 +6,7 @@ mod diagnosis;
 mod evidence;
 mod exclusions;
 mod observation;
+mod one_look;
 mod policy;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use evidence::{Evidence, View};
 pub use exclusions::{Exclusions, Outcome};
 use humantime::format_duration;
 pub use observation::*;
+pub use one_look::is_alive;
 pub use policy::Policy;
 pub use verdict::{Check, Probe, State, Verdict};
 pub use warnings::about_certificate;

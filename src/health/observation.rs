@@ -43,7 +43,7 @@ pub enum Contact {
     Bound,
     /// Connected, and heard nothing within the timeout.
     Silent,
-    /// Finished a TLS handshake and said no more, as a peer port does while etcd loads.
+    /// Said something and then no more, as a TLS peer port does while etcd loads.
     Greeted,
     /// Turned us away, which only a live process does.
     Rejected(String),

@@ -65,6 +65,11 @@ impl Probe {
         }
     }
 
+    /// Whether its failure gets etcd restarted.
+    pub fn restarts(self) -> bool {
+        self != Self::Readyz
+    }
+
     pub fn checks(self) -> &'static [Check] {
         use Check::*;
         match self {
@@ -138,6 +143,10 @@ impl Verdict {
 
     pub fn passes(&self, probe: Probe) -> bool {
         probe.checks().iter().all(|check| self.failure(*check).is_none())
+    }
+
+    pub fn summary(&self) -> String {
+        format!("{}: {}", self.state.name(), self.reason)
     }
 
     pub fn has_alarm(&self, kind: AlarmKind) -> bool {

@@ -21,6 +21,9 @@ pub use server::{bind, serve};
 
 type Shared = State<Arc<Monitor>>;
 
+/// Carries the state and its reason, and tells `etcd-vitals probe` that a sidecar has answered.
+pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
+
 /// Holds every exclusion that exists several times over.
 const MAX_URL_BYTES: usize = 2048;
 
@@ -50,6 +53,16 @@ pub fn routes(monitor: Arc<Monitor>) -> Router {
         "no such route; try /livez, /readyz, /startupz, /health, /statusz or /metrics\n",
     );
     router.fallback(not_found).layer(middleware::from_fn(guard)).with_state(monitor)
+}
+
+/// For a second address, open to more than the node.
+pub fn metrics_only(monitor: Arc<Monitor>) -> Router {
+    let not_found = (StatusCode::NOT_FOUND, "only /metrics is served on this address\n");
+    Router::new()
+        .route("/metrics", get(metrics))
+        .fallback(not_found)
+        .layer(middleware::from_fn(guard))
+        .with_state(monitor)
 }
 
 async fn metrics(State(monitor): Shared) -> Response {

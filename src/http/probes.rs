@@ -37,10 +37,12 @@ fn answer(probe: Probe, checks: &[Check], verdict: &Verdict, query: &Query) -> R
     if !query.unknown.is_empty() {
         body += &format!("warn: no such check or alarm to exclude: \"{}\"\n", query.unknown.join("\", \""));
     }
+    let header = [(super::VERDICT_HEADER, verdict.summary())];
     if failed {
-        (StatusCode::SERVICE_UNAVAILABLE, format!("{body}{} check failed\n", probe.name())).into_response()
+        (StatusCode::SERVICE_UNAVAILABLE, header, format!("{body}{} check failed\n", probe.name()))
+            .into_response()
     } else {
-        (body + "ok\n").into_response()
+        (header, body + "ok\n").into_response()
     }
 }
 

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 /// A probe's connection lasts a millisecond, so it is never the oldest of this many.
 const MAX_CONNECTIONS: usize = 256;
-/// Left for the samplers, however many clients there are.
+/// Left for the samplers, however many clients there are. Two listeners share the rest.
 const RESERVED_DESCRIPTORS: usize = 32;
 /// hyper's least, and so a connection's whole buffer.
 const MAX_HEAD_BYTES: usize = 8192;

@@ -10,6 +10,7 @@ mod grpc;
 mod link;
 mod login;
 mod needs;
+mod once;
 mod ports;
 mod second_hand;
 mod tls;
@@ -25,6 +26,7 @@ use crate::config::{Connection, FileError};
 use crate::health::{Observation, Policy, Port, Sample};
 use dial::Dialer;
 use needs::{Call, Needs};
+pub use once::{ask, knock_all};
 
 /// Enough for every source to report at once; a full queue only makes them wait.
 const EVENT_QUEUE: usize = 32;
@@ -109,12 +111,8 @@ impl Observer {
             tasks.spawn(second_hand::sample(this.clone(), call));
         }
         tasks.spawn(ports::scrape(this.clone()));
-        for (port, url) in
-            [(Port::Metrics, this.connection.separate_metrics()), (Port::Peer, this.connection.peer.as_ref())]
-        {
-            if let Some(url) = url {
-                tasks.spawn(ports::watch(this.clone(), port, url.clone()));
-            }
+        for (port, url) in this.connection.listeners().filter(|(port, _)| *port != Port::Client) {
+            tasks.spawn(ports::watch(this.clone(), port, url.clone()));
         }
         if let Some(login) = &this.connection.login {
             tasks.spawn(login::keep(this.clone(), login.clone()));

@@ -1,10 +1,12 @@
 //! The sources on etcd's other two listeners: the scrape, and knocks while the client port is mute.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::StatusCode;
 
 use super::deadline::within;
+use super::dial::Dialer;
 use super::exposition::Reader;
 use super::needs::Needs;
 use super::web::{Miss, Request};
@@ -63,13 +65,17 @@ async fn fetch(observer: &Observer, url: &Url) -> Result<Scrape, Miss> {
     }
 }
 
-pub async fn watch(observer: Arc<Observer>, port: Port, url: Url) {
+pub async fn knock(dialer: &Dialer, port: Port, url: &Url, timeout: Duration) -> Contact {
     // Neither path touches the backend, as `/metrics` and `/version` can.
     let path = if port == Port::Peer { "/members" } else { "/" };
+    Request::new(dialer, url, path).knock(timeout).await
+}
+
+pub async fn watch(observer: Arc<Observer>, port: Port, url: Url) {
     loop {
         observer.until(|needs| needs.mute).await;
         let turn = observer.turn();
-        let contact = Request::new(&observer.dialer, &url, path).knock(observer.policy.timeout).await;
+        let contact = knock(&observer.dialer, port, &url, observer.policy.timeout).await;
         let error = match contact {
             Contact::Answered => None,
             Contact::Rejected(_) => Some(ErrorKind::Denied),

@@ -1,12 +1,15 @@
 //! One bounded HTTP/1.1 GET on a connection of its own.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
-use hyper::{StatusCode, header};
+use hyper::{HeaderMap, StatusCode, header};
 use hyper_util::rt::TokioIo;
+use tokio_util::io::InspectReader;
 
 use super::ErrorKind;
 use super::deadline::within;
@@ -52,11 +55,23 @@ pub struct Request<'a> {
     path: &'a str,
     purpose: Purpose,
     reached: Contact,
+    /// Any byte at all has come back.
+    heard: Arc<AtomicBool>,
+    /// The reply's, once it has come.
+    pub headers: HeaderMap,
 }
 
 impl<'a> Request<'a> {
     pub fn new(dialer: &'a Dialer, url: &'a Url, path: &'a str) -> Self {
-        Self { dialer, url, path, purpose: Purpose::Http, reached: dial::connect_timed_out() }
+        Self {
+            dialer,
+            url,
+            path,
+            purpose: Purpose::Http,
+            reached: dial::connect_timed_out(),
+            heard: Arc::default(),
+            headers: HeaderMap::new(),
+        }
     }
 
     /// What it means that the request was given up.
@@ -70,6 +85,7 @@ impl<'a> Request<'a> {
         match within(timeout, self.stream(MAX_TEXT, |_| ())).await {
             Some(Err(Miss::NoConnection(contact))) => contact,
             Some(Err(Miss::Failed(why))) if self.reached != Contact::Answered => Contact::Rejected(why),
+            None if self.reached == Contact::Silent && self.heard.load(Ordering::Relaxed) => Contact::Greeted,
             _ => self.reached,
         }
     }
@@ -87,10 +103,10 @@ impl<'a> Request<'a> {
         }
         let stream = dial::connect(self.url).await.map_err(Miss::NoConnection)?;
         self.reached = Contact::Silent;
-        let stream = self.dialer.secure(stream, self.url, self.purpose).await.map_err(failed)?;
-        if self.url.tls {
-            self.reached = Contact::Greeted;
-        }
+        let heard = self.heard.clone();
+        let stream =
+            InspectReader::new(stream, move |bytes| _ = heard.fetch_or(!bytes.is_empty(), Ordering::Relaxed));
+        let stream = self.dialer.secure(Box::new(stream), self.url, self.purpose).await.map_err(failed)?;
         let (mut sender, connection) = http1::Builder::new()
             .max_buf_size(READ_BUFFER)
             .handshake(TokioIo::new(stream))
@@ -104,6 +120,7 @@ impl<'a> Request<'a> {
         let exchange = async {
             let mut response = sender.send_request(request).await.map_err(failed)?;
             self.reached = Contact::Answered;
+            self.headers = std::mem::take(response.headers_mut());
             let mut left = limit;
             while let Some(frame) = response.frame().await {
                 if let Some(chunk) = frame.map_err(failed)?.data_ref() {

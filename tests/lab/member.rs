@@ -14,9 +14,9 @@ use super::process::{Process, show_if_failing};
 use super::strace::{Delay, Tracer};
 use super::{free_port, until, until_true, web};
 
-fn tool(variable: &str) -> PathBuf {
+pub fn tool(variable: &str) -> PathBuf {
     std::env::var_os(variable)
-        .unwrap_or_else(|| panic!("{variable} is not set: run the tests with `make test`"))
+        .unwrap_or_else(|| panic!("{variable} is not set: run the tests through `make`"))
         .into()
 }
 
@@ -207,6 +207,13 @@ impl Member {
 
     pub fn is_leader(&self) -> bool {
         self.process.is_some() && self.metric("etcd_server_is_leader ") == Some(1.0)
+    }
+
+    /// Needs a small `--quota-backend-bytes`.
+    pub fn exhaust_quota(&self) {
+        let is_full =
+            || self.admin().put(vec![0; 300_000]).is_err_and(|error| error.contains("space exceeded"));
+        until_true("the quota is not reached", is_full);
     }
 
     /// Holds a defrag at the rename that ends it, until [`Self::end_delay`].

@@ -2,6 +2,8 @@
 
 pub mod admin;
 pub mod cluster;
+#[allow(dead_code)] // Only for the tests of the manifests.
+pub mod kubeadm;
 pub mod member;
 pub mod network;
 pub mod pki;

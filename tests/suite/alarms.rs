@@ -5,16 +5,13 @@ use etcd_client::{AlarmAction, AlarmType};
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::sidecar::Sidecar;
-use crate::lab::until_true;
 
 #[test]
 fn nospace_is_a_warning() {
     let member = Member::single(|member| _ = member.flag("--quota-backend-bytes=1048576"));
     let sidecar = Sidecar::serving(&member);
     let livez = sidecar.watch("/livez");
-    until_true("the quota is not reached", || {
-        member.admin().put(vec![0; 300_000]).is_err_and(|e| e.contains("space exceeded"))
-    });
+    member.exhaust_quota();
     sidecar.expect_warning(&format!("NOSPACE alarm on member {:x}", member.admin().id()));
     sidecar.expect_lasting("serving", "reads work");
     assert_eq!(sidecar.metric(r#"alarm{alarm="NOSPACE"}"#), 1.0);

@@ -9,6 +9,7 @@ mod auth;
 mod busy;
 mod discovery;
 mod lifecycle;
+mod probe;
 mod quorum;
 mod rotation;
 mod routes;

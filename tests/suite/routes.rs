@@ -36,6 +36,15 @@ fn probes_read_like_etcds() {
 }
 
 #[test]
+fn the_second_address_serves_metrics_alone() {
+    let port = crate::lab::free_port();
+    let _sidecar = Sidecar::with(&Member::new("absent"), &[format!("--metrics-listen=:{port}")]);
+    let get = |path| web::get(&format!("http://127.0.0.1:{port}{path}")).unwrap();
+    assert!(get("/metrics").1.contains("etcd_vitals_build_info"));
+    assert_eq!(["/livez", "/statusz", "/"].map(|path| get(path).0), [404; 3]);
+}
+
+#[test]
 fn only_get_and_head_are_allowed() {
     let sidecar = Sidecar::beside(&Member::new("absent"));
     let agent = web::agent(Duration::from_secs(10));
