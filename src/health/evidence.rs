@@ -92,7 +92,13 @@ impl Evidence {
     }
 
     fn record_contact(&mut self, port: Port, contact: Contact, now: Instant) {
-        self.served |= port == Port::Client && contact.shows_life();
+        if !self.served && port == Port::Client && contact.shows_life() {
+            self.served = true;
+            // Reads that waited on a port not yet open say nothing about the backend.
+            for read in [&mut self.serializable, &mut self.linearizable] {
+                read.take_if(|read| read.value == Read::Hang);
+            }
+        }
         self.started |= self.served || contact == Contact::Answered;
         self.ports[port as usize] = Some(Stamped { at: now, value: contact });
     }

@@ -27,7 +27,7 @@ fn etcdctl(node: &Node, args: &[&str]) -> Process {
 
 /// The defrag lasts until the result is dropped.
 fn defrag(node: &Node) -> (Tracer, Process) {
-    let held = (Tracer::attach(node.pid("etcd"), &Delay::every_rename()), etcdctl(node, &["defrag"]));
+    let held = (Tracer::attach(node.pid("etcd"), &Delay::rename(None)), etcdctl(node, &["defrag"]));
     let copying = |file: std::fs::DirEntry| file.file_name().to_string_lossy().starts_with("db.tmp");
     until_true("no defrag yet", || {
         node.path("lib/etcd/member/snap").read_dir().unwrap().flatten().any(copying)

@@ -218,7 +218,7 @@ impl Member {
 
     /// Holds a defrag at the rename that ends it, until [`Self::end_delay`].
     pub fn start_defrag(&mut self) {
-        self.delay(Delay::every_rename());
+        self.delay(Delay::rename(None));
         self.admin().in_background(async |client| drop(client.defragment().await));
         until_true("the defrag has not begun", || {
             self.folder

@@ -22,8 +22,8 @@ impl Delay {
         Self { calls: "read", path: Some(path), duration: FOR_EVER }
     }
 
-    pub fn every_rename() -> Self {
-        Self { calls: "?renameat,renameat2", path: None, duration: FOR_EVER }
+    pub fn rename(path: Option<String>) -> Self {
+        Self { calls: "?renameat,renameat2", path, duration: FOR_EVER }
     }
 
     pub fn every_sync(duration: Duration) -> Self {

@@ -44,16 +44,11 @@ fn a_long_join_by_snapshot_is_busy() {
     let mut cluster = Cluster::plan(3, |member| _ = member.flag("--snapshot-count=5")).started();
     cluster[0].admin().fill(30, 1);
     let joiner = cluster.add(false);
-    // The leader's defrag keeps the snapshot back until the joiner has started and can be slowed.
-    let leader = cluster.leader();
-    cluster[leader].start_defrag();
-    cluster[joiner].start();
+    // The snapshot's last step is its rename to the db's name, which etcd spells relative to its folder.
+    cluster[joiner].start_with(Some(Delay::rename(Some("data/member/snap/db".into()))));
     cluster[joiner].until_bound();
     let sidecar = Sidecar::beside(&cluster[joiner]);
     let livez = sidecar.watch("/livez");
-    sidecar.expect("no_quorum", "not fed");
-    cluster[joiner].delay(Delay::every_rename());
-    cluster[leader].end_delay();
     sidecar.expect_lasting("busy", "snapshot");
     cluster[joiner].end_delay();
     sidecar.expect_serving();

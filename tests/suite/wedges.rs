@@ -71,7 +71,8 @@ fn a_stuck_db_is_wedged() {
 
 #[test]
 fn a_stuck_wal_on_a_follower_is_wedged() {
-    stuck_file(1, Member::wal, "raft loop has stopped sending");
+    // Which symptom follows depends on whether the entry's commit arrived with it.
+    stuck_file(1, Member::wal, "linearizable reads hang: ");
 }
 
 #[test]

@@ -30,6 +30,14 @@ fn waiting_and_catching_up_have_no_time_limit() {
 }
 
 #[test]
+fn the_wait_for_first_quorum_does_not_end_in_a_stall() {
+    let mut model = Model::healthy();
+    model.live(ColdStart, 20);
+    model.tell(Observation::Port(Port::Client, Contact::Answered));
+    assert_eq!(model.verdict.state, State::NoQuorum);
+}
+
+#[test]
 fn a_slow_heartbeat_is_not_a_stopped_raft_loop() {
     let mut model = Model::healthy();
     model.raft_bytes = 10;
