@@ -53,7 +53,7 @@ test-manifests: test-tools
 	@$(with-etcd) export TOOLS; TOOLS=$$(tests/tools/get-tools); cargo test --locked --test manifests -- $(TESTS)
 
 test-kubernetes: test-tools image
-	@$(install) containerd=containerd runc=runc /usr/lib/cni/bridge=containernetworking-plugins dnsmasq=dnsmasq-base catatonit=catatonit
+	@$(install) containerd=containerd runc=runc /usr/lib/cni/bridge=containernetworking-plugins dnsmasq=dnsmasq-base
 	@$(with-etcd) export TOOLS IMAGES; TOOLS=$$(tests/tools/get-tools); IMAGES=$$(tests/tools/get-images); \
 	cargo test --locked --test kubernetes -- --test-threads=3 $(TESTS)
 
