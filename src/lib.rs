@@ -9,6 +9,7 @@ mod http;
 mod metrics;
 mod monitor;
 mod observe;
+mod overview;
 mod text;
 
 use std::ffi::OsString;

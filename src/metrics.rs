@@ -111,6 +111,11 @@ impl Metrics {
         let facts = &verdict.facts;
         for (name, help, value) in [
             ("second_hand", "1 if gRPC refuses the sidecar.", Some(verdict.second_hand.into())),
+            (
+                "split_brain",
+                "1 if a peer lastingly belongs to another cluster.",
+                Some(verdict.split_brain.into()),
+            ),
             ("db_size_bytes", "The size of the database file; 0 if not known.", facts.db_size),
             ("db_in_use_bytes", "The part of it in use; 0 if not known.", facts.db_in_use),
             ("db_quota_bytes", "The backend quota; 0 if not known.", facts.db_quota),

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
-use crate::health::{self, Health, Policy, Sample, State, TICK, Verdict};
+use crate::health::{self, Health, Observation, Policy, Sample, State, TICK, Verdict};
 use crate::metrics::Metrics;
 use crate::observe::{Certificate, Event, Topic};
 
@@ -33,6 +33,8 @@ pub struct Monitor {
     inner: Mutex<Inner>,
     pub metrics: Metrics,
     policy: Policy,
+    /// Told of each new survey.
+    surveyed: watch::Sender<()>,
 }
 
 struct Inner {
@@ -65,7 +67,12 @@ impl Monitor {
             notices: BTreeMap::new(),
             logged_warnings: Vec::new(),
         };
-        Ok(Self { inner: Mutex::new(inner), metrics: Metrics::new()?, policy })
+        Ok(Self {
+            inner: Mutex::new(inner),
+            metrics: Metrics::new()?,
+            policy,
+            surveyed: watch::Sender::default(),
+        })
     }
 
     pub async fn run(self: Arc<Self>, events: mpsc::Receiver<Event>) {
@@ -86,6 +93,24 @@ impl Monitor {
 
     pub fn verdict(&self) -> Arc<Verdict> {
         self.current().verdict.clone()
+    }
+
+    /// Waits for a survey that began after `asked`: a peer may have stopped since the last one.
+    pub async fn safe_to_stop(&self, asked: Instant) -> (bool, String) {
+        let mut surveyed = self.surveyed.subscribe();
+        let fresh = async {
+            loop {
+                if let Some(survey) = self.lock().health.survey_since(asked) {
+                    return survey.safe_to_stop();
+                }
+                let _ = surveyed.changed().await;
+            }
+        };
+        // The survey under way, and then ours.
+        let limit = self.policy.longest_survey() * 2 + self.policy.interval;
+        tokio::time::timeout(limit, fresh)
+            .await
+            .unwrap_or((false, "no fresh look at the peers could be had".into()))
     }
 
     pub fn report(&self) -> Report {
@@ -114,7 +139,11 @@ impl Monitor {
     fn take(&self, event: Event) {
         let mut inner = self.lock();
         match event {
-            Event::Sample(sample) => self.step(&mut inner, Some(sample)),
+            Event::Sample(sample) => {
+                let is_survey = matches!(sample.observation, Observation::Survey(_));
+                self.step(&mut inner, Some(sample));
+                self.surveyed.send_if_modified(|()| is_survey);
+            }
             Event::Call(source, duration, error) => self.metrics.count_call(source, duration, error),
             Event::Expiry(certificate, at) => drop(inner.expiries.insert(certificate, at)),
             Event::Notice(topic, Some(notice)) => drop(inner.notices.insert(topic, notice)),

@@ -19,6 +19,15 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
+/// One word of a command that people will paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    // shlex would quote every `=` and `,`, and so nearly every word.
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_=,.:/".contains(c)) {
+        return text.into();
+    }
+    shlex::try_quote(&text.replace('\0', "")).unwrap_or_default().into_owned()
+}
+
 /// The innermost cause: the layers around it only say that a connection failed.
 pub fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
     while let Some(source) = error.source() {

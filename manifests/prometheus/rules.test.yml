@@ -125,3 +125,15 @@ tests:
       exp_annotations:
         summary: A sidecar cannot be scraped, so its member may be out of service.
         runbook_url: docs/runbooks.md#etcdvitalsmissing
+- interval: 1m
+  input_series:
+  - {series: 'etcd_vitals_split_brain{instance="a"}', values: 0x4 1x10}
+  alert_rule_test:
+  - {eval_time: 5m, alertname: EtcdSplitBrain}
+  - eval_time: 7m
+    alertname: EtcdSplitBrain
+    exp_alerts:
+    - exp_labels: {instance: a, severity: critical}
+      exp_annotations:
+        summary: A peer of a belongs to another cluster.
+        runbook_url: docs/runbooks.md#etcdsplitbrain

@@ -58,3 +58,10 @@ groups:
     annotations:
       summary: "A sidecar cannot be scraped, so its member may be out of service."
       runbook_url: docs/runbooks.md#etcdvitalsmissing
+  - alert: EtcdSplitBrain
+    expr: etcd_vitals_split_brain == 1
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "A peer of {{ $labels.instance }} belongs to another cluster."
+      runbook_url: docs/runbooks.md#etcdsplitbrain

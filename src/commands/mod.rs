@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cluster;
 mod install;
 mod logging;
 mod probe;
@@ -9,11 +10,12 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Env};
-use crate::health::Probe;
+use probe::Question;
 
 const BAD_USAGE: u8 = 2;
 
@@ -35,19 +37,27 @@ enum Command {
         #[command(flatten)]
         flags: config::ProbeFlags,
     },
+    /// Show every member, and how many more failures the cluster can take
+    Status(config::ClusterFlags),
+    /// Print the client URLs of the ready voters, or run a command with them
+    Endpoints {
+        /// Only one caught-up member, a follower if possible, as a snapshot needs
+        #[arg(long)]
+        best: bool,
+        /// Run this with ETCDCTL_ENDPOINTS set
+        #[arg(last = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        flags: config::ClusterFlags,
+    },
+    /// Find out why a member does not come up, and print the cure. It changes nothing.
+    Doctor(config::ClusterFlags),
     /// Copy this program into a folder, by atomic rename
     Install { folder: PathBuf },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
     Man { folder: PathBuf },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Question {
-    Livez,
-    Readyz,
-    Startupz,
 }
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -70,11 +80,10 @@ pub fn run(args: impl IntoIterator<Item = OsString>, env: &Env) -> ExitCode {
     };
     let result = match cli.command {
         Command::Serve(flags) => serve::run(&flags, env),
-        Command::Probe { question, flags } => match question {
-            Question::Livez => probe::run(Probe::Livez, flags, env),
-            Question::Readyz => probe::run(Probe::Readyz, flags, env),
-            Question::Startupz => probe::run(Probe::Startupz, flags, env),
-        },
+        Command::Probe { question, flags } => probe::run(question, &flags, env),
+        Command::Status(flags) => cluster::status(&flags, env),
+        Command::Endpoints { best, command, flags } => cluster::endpoints(&flags, best, &command, env),
+        Command::Doctor(flags) => cluster::doctor(&flags, env),
         Command::Install { folder } => done(install::into(&folder)),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -87,11 +96,28 @@ pub fn run(args: impl IntoIterator<Item = OsString>, env: &Env) -> ExitCode {
         ),
     };
     result.unwrap_or_else(|error| {
-        for line in error.to_string().lines() {
-            let _ = writeln!(std::io::stderr(), "etcd-vitals: {line}");
-        }
+        error.to_string().lines().for_each(complain);
         BAD_USAGE.into()
     })
+}
+
+/// Unlike `println!`, these two survive a closed pipe.
+fn say(line: impl AsRef<str>) {
+    let _ = writeln!(std::io::stdout(), "{}", line.as_ref());
+}
+
+fn complain(line: impl AsRef<str>) {
+    let _ = writeln!(std::io::stderr(), "etcd-vitals: {}", line.as_ref());
+}
+
+/// On a thread, so that even a hanging file read or a panic ends in time.
+fn with_deadline<T: Send + 'static>(
+    deadline: Duration,
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, Failure> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+    receiver.recv_timeout(deadline).map_err(|_| "the command itself did not finish in time")?
 }
 
 fn done(result: Result<(), impl Into<Failure>>) -> Result<ExitCode, Failure> {

@@ -1,70 +1,101 @@
 //! `etcd-vitals probe`: asks the sidecar, or else takes one look at etcd itself.
 
-use std::io::Write;
 use std::process::ExitCode;
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use clap::ValueEnum;
 use hyper::StatusCode;
 
-use super::{Failure, block_on};
-use crate::config::{Connection, Env, ProbeFlags, ProbeSettings};
+use super::{Failure, block_on, say, with_deadline};
+use crate::config::{Connection, Env, ProbeFlags, ProbeSettings, Url};
 use crate::health::{self, Probe, State};
 use crate::monitor::Monitor;
 use crate::observe::{self, Observer};
-use crate::text::one_line;
+
+const WAIT_PACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Question {
+    Livez,
+    Readyz,
+    Startupz,
+    SafeToStop,
+}
+
+impl Question {
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+
+    /// Whether a failure gets etcd restarted.
+    fn restarts(self) -> bool {
+        matches!(self, Self::Livez | Self::Startupz)
+    }
+}
 
 type Answer = (bool, String);
 
-pub fn run(probe: Probe, flags: ProbeFlags, env: &Env) -> Result<ExitCode, Failure> {
-    let result = ProbeSettings::resolve(&flags, env).map_err(Failure::from).and_then(|settings| {
-        let (sender, receiver) = mpsc::channel();
-        let (env, deadline) = (env.clone(), settings.deadline);
-        // On a thread, so that even a hanging file read or a panic ends within the deadline.
-        std::thread::Builder::new().spawn(move || {
-            sender.send(
-                block_on(decide(probe, &settings, &flags, &env)).unwrap_or_else(|error| Err(error.into())),
-            )
-        })?;
-        receiver.recv_timeout(deadline).map_err(|_| "the probe itself did not finish within --deadline")?
-    });
-    let (passed, reason) = match result {
+pub fn run(question: Question, flags: &ProbeFlags, env: &Env) -> Result<ExitCode, Failure> {
+    let (passed, reason) = match ask_until_good(question, flags, env) {
         Ok(answer) => answer,
-        Err(error) if probe.restarts() => (
+        Err(error) if question.restarts() => (
             true,
             format!("passing, since this is no fault of etcd's: {}", error.to_string().replace('\n', "; ")),
         ),
         Err(error) => return Err(error),
     };
-    let _ =
-        writeln!(std::io::stdout(), "{} {}: {reason}", probe.name(), if passed { "ok" } else { "failed" });
+    say(format!("{} {}: {reason}", question.name(), if passed { "ok" } else { "failed" }));
     Ok(ExitCode::from(u8::from(!passed)))
 }
 
+fn ask_until_good(question: Question, flags: &ProbeFlags, env: &Env) -> Result<Answer, Failure> {
+    let default_deadline = if question == Question::SafeToStop { "30s" } else { "5s" };
+    let ProbeSettings { url, deadline, wait } = ProbeSettings::resolve(flags, default_deadline, env)?;
+    let began = Instant::now();
+    loop {
+        let (url, flags, env) = (url.clone(), flags.clone(), env.clone());
+        let answer =
+            with_deadline(deadline, move || block_on(decide(question, &url, deadline, &flags, &env))?)?;
+        if answer.0 || wait.is_none_or(|wait| began.elapsed() + WAIT_PACE > wait) {
+            return Ok(answer);
+        }
+        std::thread::sleep(WAIT_PACE);
+    }
+}
+
 async fn decide(
-    probe: Probe,
-    settings: &ProbeSettings,
+    question: Question,
+    url: &Url,
+    deadline: Duration,
     flags: &ProbeFlags,
     env: &Env,
 ) -> Result<Answer, Failure> {
-    // The sidecar answers from memory, so most of the time is kept for etcd.
-    let (for_sidecar, for_etcd) = (settings.deadline / 4, settings.deadline * 3 / 5);
-    let path = format!("/{}", probe.name());
-    let why = match observe::ask(&settings.url, &path, crate::http::VERDICT_HEADER, for_sidecar).await {
-        Ok((status @ (StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE), Some(verdict))) => {
-            return Ok((status == StatusCode::OK, verdict));
-        }
-        Ok(_) => "something else answers there".into(),
-        Err(why) => why,
-    };
+    // The sidecar answers the probes from memory, but first asks the peers whether it is safe to stop.
+    let for_sidecar = if question == Question::SafeToStop { deadline * 2 / 3 } else { deadline / 4 };
+    let for_etcd = (deadline - for_sidecar) * 4 / 5;
+    let why =
+        match observe::ask(url, &format!("/{}", question.name()), crate::http::VERDICT_HEADER, for_sidecar)
+            .await
+        {
+            Ok((status @ (StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE), Some(verdict))) => {
+                return Ok((status == StatusCode::OK, verdict));
+            }
+            Ok(_) => "something else answers there".into(),
+            Err(why) => why,
+        };
     // Read only now: a mistake here must not hide the sidecar's verdict.
     let connection = Connection::resolve_alone(&flags.connection, env)?;
-    let (passed, reason) = if probe.restarts() {
-        health::is_alive(&observe::knock_all(&connection, for_etcd).await?)
-    } else {
-        readiness(connection, for_etcd).await?
+    let (passed, reason) = match question {
+        Question::Livez | Question::Startupz => {
+            health::is_alive(&observe::knock_all(&connection, for_etcd).await?)
+        }
+        Question::Readyz => readiness(connection, for_etcd).await?,
+        Question::SafeToStop => {
+            observe::survey_once(&connection, true, &[], for_etcd / 2).await?.0.safe_to_stop()
+        }
     };
-    Ok((passed, format!("{reason} (one look at etcd; no sidecar at {}: {})", settings.url, one_line(&why))))
+    Ok((passed, format!("{reason} (one look at etcd; no sidecar at {url}: {why})")))
 }
 
 /// Runs the sidecar's own sources until they first agree on a state.

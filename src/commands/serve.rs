@@ -39,7 +39,7 @@ async fn serve(config: Serve) -> Result<(), Failure> {
     }
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let mut tasks = observer.start();
+    let (mut tasks, bell) = observer.start();
     tasks.spawn(monitor.clone().run(events));
     let stop = CancellationToken::new();
     let supervise = async {
@@ -59,6 +59,10 @@ async fn serve(config: Serve) -> Result<(), Failure> {
             http::serve(listener, http::metrics_only(monitor.clone()), stop.clone()).await;
         }
     };
-    tokio::join!(http::serve(listener, http::routes(monitor.clone()), stop.clone()), metrics, supervise);
+    tokio::join!(
+        http::serve(listener, http::routes(monitor.clone(), bell), stop.clone()),
+        metrics,
+        supervise
+    );
     Ok(())
 }

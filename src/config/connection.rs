@@ -1,12 +1,13 @@
 //! Where the member listens, and the credentials for it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::etcd::EtcdSettings;
 use super::flags::ConnectionFlags;
 use super::resolver::{Given, Resolver, variable_name};
 use super::{Env, File, FileError, Mistakes, Url};
+use crate::health::doctor::Identity;
 use crate::health::{Policy, Port};
 
 #[derive(Clone, Debug)]
@@ -17,6 +18,8 @@ pub struct Connection {
     pub peer: Option<Url>,
     pub tls: TlsSettings,
     pub login: Option<Login>,
+    pub identity: Identity,
+    pub wal_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -90,7 +93,9 @@ impl Connection {
     }
 
     pub fn uses_tls(&self) -> bool {
-        self.endpoint.tls || self.metrics.tls || self.peer.as_ref().is_some_and(|peer| peer.tls)
+        let has_files = self.tls.cacert.is_some() || self.tls.identity.is_some() || self.tls.skip_verify;
+        let has_tls_peers = self.identity.initial_cluster.iter().any(|(_, url)| url.starts_with("https"));
+        has_files || has_tls_peers || self.metrics.tls || self.listeners().any(|(_, url)| url.tls)
     }
 
     pub(super) fn resolve(flags: &ConnectionFlags, resolver: &mut Resolver) -> Option<Self> {
@@ -143,7 +148,8 @@ impl Connection {
         if endpoint.tls {
             borrow_tls_settings(&mut tls, &etcd, resolver);
         }
-        Some(Self { endpoint, metrics, metrics_is_separate, peer, tls, login })
+        let (identity, wal_dir) = super::cluster::identity(&etcd);
+        Some(Self { endpoint, metrics, metrics_is_separate, peer, tls, login, identity, wal_dir })
     }
 }
 

@@ -9,7 +9,13 @@ use super::{Env, File, FileError, manifest};
 use crate::text::one_line;
 
 /// Only these are read, so the `ETCD_PORT` and the like that Kubernetes injects do no harm.
-const KEYS: [&str; 7] = [
+const KEYS: [&str; 13] = [
+    "name",
+    "data-dir",
+    "wal-dir",
+    "initial-cluster",
+    "initial-cluster-state",
+    "initial-advertise-peer-urls",
     "config-file",
     "listen-client-urls",
     "listen-client-http-urls",
@@ -59,10 +65,7 @@ impl EtcdSettings {
             );
         };
         // Or a wrong file would give the default ports, and a healthy etcd would look down.
-        if !entries
-            .keys()
-            .any(|key| KEYS.contains(&key.as_str()) || ["name", "data-dir"].contains(&key.as_str()))
-        {
+        if !entries.keys().any(|key| KEYS.contains(&key.as_str())) {
             return Err(
                 file.error("it has none of etcd's keys, such as listen-client-urls; name etcd's own file")
             );

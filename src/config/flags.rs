@@ -79,9 +79,25 @@ pub struct ProbeFlags {
     /// The sidecar [default: http://127.0.0.1:2385]
     #[arg(long, value_name = "URL")]
     pub url: Option<String>,
-    /// The longest that the probe takes; keep it below the kubelet's timeoutSeconds [default: 5s]
+    /// The longest that the probe takes; keep it below the kubelet's timeoutSeconds [default: 5s; 30s for safe-to-stop]
     #[arg(long, value_name = "DURATION")]
     pub deadline: Option<String>,
+    /// Ask again every second until the answer is good, for this long
+    #[arg(long, value_name = "DURATION")]
+    pub wait: Option<String>,
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+}
+
+#[derive(Args, Debug)]
+#[command(mut_arg("endpoint", |arg| arg.help("Any members' client URLs, or a headless Service's name, comma-separated")))]
+pub struct ClusterFlags {
+    /// How long a member may take to answer [default: 3s]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, short, value_name = "FORMAT")]
+    pub output: Option<String>,
     #[command(flatten)]
     pub connection: ConnectionFlags,
 }

@@ -1,5 +1,6 @@
 //! Turns flags, variables and etcd's own configuration into checked settings.
 
+mod cluster;
 mod connection;
 mod etcd;
 mod file;
@@ -19,9 +20,10 @@ use humantime::format_duration;
 use tracing::level_filters::LevelFilter;
 
 use crate::health::Policy;
+pub use cluster::{ClusterSettings, Output};
 pub use connection::{Connection, Login, TlsSettings};
 pub use file::{File, FileError};
-pub use flags::{ProbeFlags, ServeFlags};
+pub use flags::{ClusterFlags, ProbeFlags, ServeFlags};
 use resolver::Resolver;
 pub use resolver::Setting;
 pub use url::{Address, Url};
@@ -99,10 +101,11 @@ pub fn install_folder(flags: &ServeFlags, env: &Env) -> Option<PathBuf> {
 pub struct ProbeSettings {
     pub url: Url,
     pub deadline: Duration,
+    pub wait: Option<Duration>,
 }
 
 impl ProbeSettings {
-    pub fn resolve(flags: &ProbeFlags, env: &Env) -> Result<Self, Mistakes> {
+    pub fn resolve(flags: &ProbeFlags, default_deadline: &str, env: &Env) -> Result<Self, Mistakes> {
         let mut resolver = Resolver::new(env);
         let url = resolver.or_default("url", &flags.url, "http://127.0.0.1:2385", |text| {
             match Url::parse(text, false)? {
@@ -110,8 +113,10 @@ impl ProbeSettings {
                 url => Ok(url),
             }
         });
-        let deadline = resolver.or_default("deadline", &flags.deadline, "5s", duration);
-        resolver.finish(|_| Some(Self { url: url?, deadline: deadline? }))
+        let deadline = resolver.or_default("deadline", &flags.deadline, default_deadline, duration);
+        // By flag only: as a variable it would reach the kubelet's probes too.
+        let wait = flags.wait.as_ref().and_then(|_| resolver.optional("wait", &flags.wait, duration));
+        resolver.finish(|_| Some(Self { url: url?, deadline: deadline?, wait }))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Listener URLs, read the way that people and charts write them.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use crate::text::one_line;
@@ -10,6 +10,8 @@ use crate::text::one_line;
 pub struct Url {
     pub tls: bool,
     pub address: Address,
+    /// One of the host's addresses, to dial in place of all.
+    pub via: Option<SocketAddr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +43,7 @@ impl Url {
                 if path.is_empty() {
                     return Err("the socket's path is missing; write it like unix:///run/etcd.sock".into());
                 }
-                return Ok(Self { tls, address: Address::Unix(path.into()) });
+                return Ok(Self { tls, via: None, address: Address::Unix(path.into()) });
             }
         }
         let (tls, rest) = match lower.split_once("://") {
@@ -50,7 +52,7 @@ impl Url {
             Some(("https", rest)) => (true, rest),
             Some(_) => return Err("unknown scheme; use http, https, unix or unixs".into()),
         };
-        Ok(Self { tls, address: tcp_address(rest.trim_end_matches('/'))? })
+        Ok(Self { tls, via: None, address: tcp_address(rest.trim_end_matches('/'))? })
     }
 
     /// The nearest of a comma-separated list.

@@ -210,6 +210,9 @@ fn catching_up(view: View) -> Option<Finding> {
 fn unknown(view: View) -> Finding {
     let address = &view.policy.client_address;
     let reason = match view.contact(Port::Client) {
+        None if view.evidence.follows_another_run && view.evidence.last_contact(Port::Client).is_none() => {
+            "no fresh evidence: etcd may have just stopped or restarted".into()
+        }
         None => "no fresh evidence: the sidecar has just started, or was paused or starved".into(),
         Some(Contact::Unreachable(why)) => format!("cannot reach {address}: {why}"),
         Some(Contact::Refused) => {

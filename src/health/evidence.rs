@@ -43,6 +43,7 @@ impl Facts {
 #[derive(Debug, Default)]
 pub struct Evidence {
     pub ports: [Option<Stamped<Contact>>; 3],
+    pub follows_another_run: bool,
     /// Some port has answered, so the data is loaded and raft has started.
     pub started: bool,
     /// The client port has spoken, which it first does at first quorum.
@@ -65,7 +66,7 @@ impl Evidence {
     /// The evidence that a new process starts with: only that a port was closed can still be true.
     pub fn for_next_run(&mut self) -> Self {
         let ports = std::mem::take(&mut self.ports).map(|port| port.filter(|p| p.value == Contact::Refused));
-        Self { ports, ..Self::default() }
+        Self { ports, follows_another_run: true, ..Self::default() }
     }
 
     pub fn last_contact(&self, port: Port) -> Option<&Contact> {
@@ -87,13 +88,13 @@ impl Evidence {
             Observation::Alarms(alarms) => self.alarms = Some(alarms),
             Observation::Scrape(scrape) => self.record_scrape(scrape, now, policy),
             Observation::ScrapeFailed(why) => self.scrape_error = Some(why),
-            Observation::Break | Observation::Denied(_) => {}
+            Observation::Break | Observation::Denied(_) | Observation::Survey(_) => {}
         }
     }
 
     fn record_contact(&mut self, port: Port, contact: Contact, now: Instant) {
         if !self.served && port == Port::Client && contact.shows_life() {
-            self.served = true;
+            (self.served, self.scrape_error) = (true, None);
             // Reads that waited on a port not yet open say nothing about the backend.
             for read in [&mut self.serializable, &mut self.linearizable] {
                 read.take_if(|read| read.value == Read::Hang);

@@ -2,7 +2,9 @@
 
 mod activity;
 mod checks;
+pub mod cluster;
 mod diagnosis;
+pub mod doctor;
 mod evidence;
 mod exclusions;
 mod observation;
@@ -13,8 +15,10 @@ mod tests;
 mod verdict;
 mod warnings;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use cluster::{SplitWatch, Survey, Turns};
 use diagnosis::{Finding, Limit};
 use evidence::{Evidence, View};
 pub use exclusions::{Exclusions, Outcome};
@@ -42,6 +46,10 @@ pub struct Health {
     busy_for: Duration,
     denied: Option<String>,
     restarts: Restarts,
+    /// With the time when it began.
+    survey: Option<(Instant, Arc<Survey>)>,
+    split: SplitWatch,
+    turns: Turns,
 }
 
 impl Health {
@@ -56,6 +64,9 @@ impl Health {
             busy_for: Duration::ZERO,
             denied: None,
             restarts: Restarts::default(),
+            survey: None,
+            split: SplitWatch::default(),
+            turns: Turns::default(),
         }
     }
 
@@ -73,8 +84,25 @@ impl Health {
         }
         if self.limit == Limit::None {
             self.busy_for = Duration::ZERO;
+            self.turns = Turns::default();
+        }
+        if let Some(survey) = self.fresh_survey().filter(|_| self.limit == Limit::Stall) {
+            self.turns.record(&survey);
         }
         self.verdict(view, self.apply_timeouts(finding))
+    }
+
+    /// The last survey, if it began at `since` or later.
+    pub fn survey_since(&self, since: Instant) -> Option<Arc<Survey>> {
+        self.survey.as_ref().filter(|(began, _)| *began >= since).map(|(_, survey)| survey.clone())
+    }
+
+    fn fresh_survey(&self) -> Option<Arc<Survey>> {
+        let limit = self.policy.survey_interval() + self.policy.longest_survey() * 2;
+        self.survey
+            .as_ref()
+            .filter(|(began, _)| self.last_step - *began <= limit)
+            .map(|(_, survey)| survey.clone())
     }
 
     fn advance(&mut self, now: Instant) {
@@ -94,6 +122,13 @@ impl Health {
     fn record(&mut self, sample: Sample, now: Instant) {
         if let Observation::Denied(why) = sample.observation {
             self.denied = why;
+            return;
+        }
+        if let Observation::Survey(survey) = sample.observation {
+            if now - sample.began <= self.policy.longest_survey() {
+                self.split.record(&survey, now, self.policy.stall_timeout);
+                self.survey = Some((sample.began, survey));
+            }
             return;
         }
         if sample.began < self.run_began {
@@ -131,9 +166,18 @@ impl Health {
     }
 
     fn apply_timeouts(&self, finding: Finding) -> Finding {
+        let ahead = || self.turns.waiting_for(&*self.fresh_survey()?);
+        let is_overdue = self.busy_for >= self.policy.busy_timeout;
         let (flag, timeout) = if self.stalled_for >= self.policy.stall_timeout {
+            if let Some(ahead) = ahead().filter(|_| !is_overdue) {
+                let reason = format!(
+                    "most voters stalled together, so this one waits until a restart has cured {ahead}: {}",
+                    finding.reason
+                );
+                return Finding { reason, ..finding };
+            }
             ("--stall-timeout", self.policy.stall_timeout)
-        } else if self.busy_for >= self.policy.busy_timeout {
+        } else if is_overdue {
             ("--busy-timeout", self.policy.busy_timeout)
         } else {
             return finding;
@@ -154,12 +198,19 @@ impl Health {
         }
         let failures = checks::failures(view, &reads);
         let Finding { state, reason, .. } = diagnosis::standing(view, &reads).unwrap_or(reads);
+        let cluster = self.fresh_survey();
+        let split = self.split.lasting.clone().filter(|_| cluster.is_some());
         Verdict {
+            split_brain: split.is_some(),
+            cluster,
             state,
             reason,
             failures,
             alarms: self.evidence.alarms.clone().unwrap_or_default(),
-            warnings: warnings::about_member(view, state, self.denied.as_deref()),
+            warnings: warnings::about_member(view, state, self.denied.as_deref())
+                .into_iter()
+                .chain(split)
+                .collect(),
             second_hand: self.denied.is_some(),
             role: view.role(),
             facts: self.evidence.facts.clone(),

@@ -1,7 +1,10 @@
 //! What the samplers can tell the decision.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
+
+use super::cluster::Survey;
 
 /// One observation, and when the call that made it began.
 #[derive(Clone, Debug)]
@@ -24,6 +27,7 @@ pub enum Observation {
     ScrapeFailed(String),
     /// Why gRPC refuses us, or `None` once it no longer does.
     Denied(Option<String>),
+    Survey(Arc<Survey>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +82,7 @@ pub struct Status {
     pub leader_id: u64,
     pub is_learner: bool,
     pub term: u64,
+    pub revision: i64,
     pub committed: u64,
     pub applied: u64,
     pub db_size: u64,
@@ -88,6 +93,7 @@ pub struct Status {
 /// The series of etcd's `/metrics` that we use.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scrape {
+    pub member_id: Option<u64>,
     pub has_leader: bool,
     pub is_leader: bool,
     pub is_learner: bool,

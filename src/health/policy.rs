@@ -21,6 +21,16 @@ impl Policy {
         self.timeout * 3 / 2
     }
 
+    /// How often the peers are looked at while all is well here.
+    pub fn survey_interval(&self) -> Duration {
+        self.interval * 30
+    }
+
+    /// A survey has two rounds.
+    pub fn longest_survey(&self) -> Duration {
+        self.longest_sample() * 2
+    }
+
     /// How long evidence counts: until its successor is overdue.
     pub fn freshness(&self) -> Duration {
         self.interval + self.longest_sample()

@@ -1,5 +1,8 @@
 //! The decision's result: a state, and the checks behind each probe.
 
+use std::sync::Arc;
+
+use super::cluster::Survey;
 use super::evidence::{Facts, Role};
 use super::{Alarm, AlarmKind};
 
@@ -63,11 +66,6 @@ impl Probe {
             Self::Readyz => "readyz",
             Self::Startupz => "startupz",
         }
-    }
-
-    /// Whether its failure gets etcd restarted.
-    pub fn restarts(self) -> bool {
-        self != Self::Readyz
     }
 
     pub fn checks(self) -> &'static [Check] {
@@ -134,6 +132,9 @@ pub struct Verdict {
     pub role: Option<Role>,
     pub facts: Facts,
     pub restarts: u64,
+    /// The last survey, unless it is stale.
+    pub cluster: Option<Arc<Survey>>,
+    pub split_brain: bool,
 }
 
 impl Verdict {

@@ -1,5 +1,6 @@
 //! The routes. They answer from memory, and hold no policy.
 
+mod page;
 mod probes;
 mod query;
 mod server;
@@ -16,6 +17,7 @@ use axum::{Json, Router};
 
 use crate::health::Probe;
 use crate::monitor::Monitor;
+use crate::observe::SurveyBell;
 use query::Query;
 pub use server::{bind, serve};
 
@@ -27,8 +29,14 @@ pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
 /// Holds every exclusion that exists several times over.
 const MAX_URL_BYTES: usize = 2048;
 
-pub fn routes(monitor: Arc<Monitor>) -> Router {
+pub fn routes(monitor: Arc<Monitor>, bell: SurveyBell) -> Router {
+    let safe_to_stop = move |State(monitor): Shared| {
+        let asked = bell.ring();
+        async move { probes::safe_to_stop(monitor.safe_to_stop(asked).await) }
+    };
     let mut router = Router::new()
+        .route("/", get(async |State(monitor): Shared| page::render(&monitor.report())))
+        .route("/safe-to-stop", get(safe_to_stop))
         .route(
             "/health",
             get(async |State(monitor): Shared, RawQuery(query)| {
@@ -50,7 +58,7 @@ pub fn routes(monitor: Arc<Monitor>) -> Router {
     }
     let not_found = (
         StatusCode::NOT_FOUND,
-        "no such route; try /livez, /readyz, /startupz, /health, /statusz or /metrics\n",
+        "no such route; try /, /livez, /readyz, /startupz, /safe-to-stop, /health, /statusz or /metrics\n",
     );
     router.fallback(not_found).layer(middleware::from_fn(guard)).with_state(monitor)
 }

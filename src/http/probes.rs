@@ -46,6 +46,13 @@ fn answer(probe: Probe, checks: &[Check], verdict: &Verdict, query: &Query) -> R
     }
 }
 
+pub fn safe_to_stop((safe, reason): (bool, String)) -> Response {
+    let (status, word) =
+        if safe { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, "not safe to stop") };
+    let body = format!("{word}: {reason}\n");
+    (status, [(super::VERDICT_HEADER, crate::text::one_line(&reason))], body).into_response()
+}
+
 pub fn health(verdict: &Verdict, query: &Query) -> Response {
     let failure = query.exclusions.health_failure(verdict);
     let status = if failure.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };

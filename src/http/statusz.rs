@@ -49,6 +49,7 @@ pub fn render(report: &Report) -> Value {
             "db_quota_bytes": facts.db_quota,
             "alarms": Value::from_iter(alarms),
         },
+        "cluster": verdict.cluster.as_deref().map(crate::overview::json),
         "transitions": Value::from_iter(transitions),
     })
 }

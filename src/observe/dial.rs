@@ -16,21 +16,29 @@ pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 pub type Stream = Box<dyn Io>;
 
+/// How the reason begins when a lookup fails.
+pub const UNRESOLVED: &str = "the name does not resolve";
+
+#[derive(Clone)]
 pub struct Dialer {
     pub tls: Option<Arc<Tls>>,
 }
 
 impl Dialer {
     pub fn new(connection: &Connection) -> Result<Self, FileError> {
-        let tls = connection.uses_tls().then(|| Tls::load(connection.tls.clone())).transpose()?;
+        let tls = connection
+            .uses_tls()
+            .then(|| Tls::load(connection.tls.clone(), connection.endpoint.clone()))
+            .transpose()?;
         Ok(Self { tls: tls.map(Arc::new) })
     }
 
     /// Adds TLS if the URL asks for it.
     pub async fn secure(&self, stream: Stream, url: &Url, purpose: Purpose) -> io::Result<Stream> {
-        match self.tls.as_ref().filter(|_| url.tls) {
-            Some(tls) => tls.handshake(stream, url, purpose).await,
-            None => Ok(stream),
+        match (url.tls, &self.tls) {
+            (false, _) => Ok(stream),
+            (true, Some(tls)) => tls.handshake(stream, url, purpose).await,
+            (true, None) => Err(io::Error::other(rustls::Error::General("no TLS flag was given".into()))),
         }
     }
 }
@@ -57,8 +65,14 @@ pub async fn connect(url: &Url) -> Result<Stream, Contact> {
             Err(error) => Err(unreachable(error)),
         },
         Address::Tcp { host, port, wildcard } => {
-            let mut addresses: Vec<SocketAddr> =
-                tokio::net::lookup_host((host.as_str(), *port)).await.map_err(unreachable)?.collect();
+            let unresolved = |error| Contact::Unreachable(format!("{UNRESOLVED} ({})", root_cause(&error)));
+            let mut addresses: Vec<SocketAddr> = match url.via {
+                Some(address) => vec![address],
+                None => tokio::net::lookup_host((host.as_str(), *port))
+                    .await
+                    .map_err(|error: io::Error| unresolved(error))?
+                    .collect(),
+            };
             if *wildcard && addresses.iter().all(SocketAddr::is_ipv6) {
                 addresses.push((Ipv4Addr::LOCALHOST, *port).into());
             }

@@ -47,6 +47,9 @@ impl Reader {
         let (scrape, count, on) = (&mut self.scrape, value as u64, value > 0.0);
         match name {
             "etcd_server_has_leader" => (scrape.has_leader, self.is_etcd) = (on, true),
+            "etcd_server_id" => {
+                scrape.member_id = label(labels, "server_id").and_then(|id| u64::from_str_radix(id, 16).ok())
+            }
             "etcd_server_is_leader" => scrape.is_leader = on,
             "etcd_server_is_learner" => scrape.is_learner = on,
             "etcd_server_leader_changes_seen_total" => scrape.leader_changes = count,

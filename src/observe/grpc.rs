@@ -65,12 +65,21 @@ pub async fn status(client: &mut Client) -> Result<Status, Problem> {
         leader_id: reply.leader(),
         is_learner: reply.is_learner(),
         term: reply.raft_term(),
+        revision: reply.header().map_or(0, |header| header.revision()),
         committed: reply.raft_index(),
         applied: reply.raft_applied_index(),
         db_size: reply.db_size().try_into().unwrap_or(0),
         db_in_use: reply.raft_used_db_size().try_into().unwrap_or(0),
         alarms: alarms::read(reply.errors()),
     })
+}
+
+pub async fn authenticate(client: &Client, user: &str, password: &str) -> Result<HeaderValue, Problem> {
+    let reply = client.auth_client().authenticate(user.into(), password.into()).await?;
+    let mut token =
+        HeaderValue::from_str(reply.token()).map_err(|_| Problem::Other("a malformed token".into()))?;
+    token.set_sensitive(true);
+    Ok(token)
 }
 
 impl From<Error> for Problem {

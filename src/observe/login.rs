@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hyper::header::HeaderValue;
 
 use super::deadline::within;
-use super::grpc::Problem;
+use super::grpc::{self, Problem};
 use super::{ErrorKind, Event, Observer, Source, Topic};
 use crate::config::Login;
 
@@ -88,13 +88,6 @@ async fn read_password(login: &Login) -> Result<String, String> {
 }
 
 async fn authenticate(observer: &Observer, user: &str, password: &str) -> Result<HeaderValue, Problem> {
-    let work = async {
-        let mut auth = observer.client(None).await?.auth_client();
-        let reply = auth.authenticate(user.into(), password.into()).await?;
-        let mut token =
-            HeaderValue::from_str(reply.token()).map_err(|_| Problem::Other("a malformed token".into()))?;
-        token.set_sensitive(true);
-        Ok(token)
-    };
+    let work = async { grpc::authenticate(&observer.client(None).await?, user, password).await };
     within(observer.policy.timeout, work).await.unwrap_or(Err(Problem::Hang))
 }

@@ -1,6 +1,7 @@
 //! All I/O with etcd. Each source is a task of its own, so one that hangs delays no other.
 
 mod alarms;
+mod data_dir;
 mod deadline;
 mod dial;
 mod exposition;
@@ -9,10 +10,12 @@ mod greeting;
 mod grpc;
 mod link;
 mod login;
+mod look;
 mod needs;
 mod once;
 mod ports;
 mod second_hand;
+mod survey;
 mod tls;
 mod web;
 
@@ -24,9 +27,12 @@ use tokio::task::JoinSet;
 
 use crate::config::{Connection, FileError};
 use crate::health::{Observation, Policy, Port, Sample};
+pub use data_dir::read_data_dir;
 use dial::Dialer;
+pub use dial::UNRESOLVED;
 use needs::{Call, Needs};
 pub use once::{ask, knock_all};
+pub use survey::{SurveyBell, survey_once};
 
 /// Enough for every source to report at once; a full queue only makes them wait.
 const EVENT_QUEUE: usize = 32;
@@ -102,7 +108,7 @@ impl Observer {
     }
 
     /// Starts the sources. They run until the set is dropped.
-    pub fn start(self) -> JoinSet<()> {
+    pub fn start(self) -> (JoinSet<()>, SurveyBell) {
         let this = Arc::new(self);
         let mut tasks = JoinSet::new();
         tasks.spawn(link::hold(this.clone()));
@@ -120,7 +126,8 @@ impl Observer {
         if let Some(tls) = &this.dialer.tls {
             tasks.spawn(tls::follow_files(this.clone(), tls.clone()));
         }
-        tasks
+        tasks.spawn(survey::follow(this.clone()));
+        (tasks, SurveyBell(this))
     }
 
     async fn send(&self, event: Event) {

@@ -36,6 +36,8 @@ pub struct Needs {
     pub epoch: u64,
     /// Rises to ask for a new connection to the client port.
     pub redials: u64,
+    /// Rises to ask for a survey of the cluster.
+    pub surveys_asked: u64,
 }
 
 impl Needs {

@@ -24,7 +24,7 @@ pub async fn scrape(observer: Arc<Observer>) {
     loop {
         let turn = observer.turn();
         let url = observer.connection.metrics_or_endpoint();
-        let result = fetch(&observer, url).await;
+        let result = fetch_metrics(&observer.dialer, url, policy.timeout).await;
         observer.count(Source::Metrics, turn.began, result.as_ref().err().map(Miss::kind)).await;
         let answered = !matches!(result, Err(Miss::NoConnection(_) | Miss::Silent));
         // Work is followed to its end, or it would excuse the next stall.
@@ -54,11 +54,10 @@ pub async fn scrape(observer: Arc<Observer>) {
     }
 }
 
-async fn fetch(observer: &Observer, url: &Url) -> Result<Scrape, Miss> {
+pub async fn fetch_metrics(dialer: &Dialer, url: &Url, timeout: Duration) -> Result<Scrape, Miss> {
     let mut reader = Reader::default();
-    let mut request = Request::new(&observer.dialer, url, "/metrics");
-    let status =
-        within(observer.policy.timeout, request.stream(MAX_SCRAPE_BYTES, |chunk| reader.feed(chunk))).await;
+    let mut request = Request::new(dialer, url, "/metrics");
+    let status = within(timeout, request.stream(MAX_SCRAPE_BYTES, |chunk| reader.feed(chunk))).await;
     match status.ok_or_else(|| request.timed_out())?? {
         StatusCode::OK => reader.finish().ok_or_else(|| Miss::Failed("these are not etcd's metrics".into())),
         status => Err(Miss::Failed(format!("HTTP status {}", status.as_u16()))),

@@ -53,7 +53,7 @@ pub struct Request<'a> {
     dialer: &'a Dialer,
     url: &'a Url,
     path: &'a str,
-    purpose: Purpose,
+    pub purpose: Purpose,
     reached: Contact,
     /// Any byte at all has come back.
     heard: Arc<AtomicBool>,
@@ -82,7 +82,13 @@ impl<'a> Request<'a> {
     /// Finds out how far a request gets, whatever the reply says.
     pub async fn knock(mut self, timeout: Duration) -> Contact {
         self.purpose = Purpose::Knock;
-        match within(timeout, self.stream(MAX_TEXT, |_| ())).await {
+        let reply = within(timeout, self.stream(MAX_TEXT, |_| ())).await;
+        self.contact(reply)
+    }
+
+    /// How far the request got, given its result or `None` for a timeout.
+    pub fn contact<T>(self, reply: Option<Result<T, Miss>>) -> Contact {
+        match reply {
             Some(Err(Miss::NoConnection(contact))) => contact,
             Some(Err(Miss::Failed(why))) if self.reached != Contact::Answered => Contact::Rejected(why),
             None if self.reached == Contact::Silent && self.heard.load(Ordering::Relaxed) => Contact::Greeted,

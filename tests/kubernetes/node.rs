@@ -261,6 +261,15 @@ impl Node {
         self.until("etcd", |etcd| etcd["ready"] == true);
     }
 
+    /// The sidecar itself answers, on first-hand evidence.
+    #[track_caller]
+    pub fn assert_sidecar_says_serving(&self) {
+        let answer = self.run(&["/var/lib/etcd-vitals/etcd-vitals", "probe", "readyz"]);
+        assert_eq!(answer, "readyz ok: serving: serializable and linearizable reads work\n");
+        let (_, page) = web::get(&format!("http://{}:2386/metrics", self.address())).unwrap();
+        assert_eq!(web::metric(&page, "etcd_vitals_second_hand"), Some(0.0));
+    }
+
     /// How many etcd containers the kubelet has killed for a failed probe.
     pub fn kills(&self) -> usize {
         let log = std::fs::read_to_string(self.path("log/kubelet.log")).unwrap();

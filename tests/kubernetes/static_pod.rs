@@ -109,10 +109,7 @@ fn stock_probes_miss_a_stuck_wal_and_kill_a_defrag_and_a_load() {
 fn ours_spare_long_work_and_restart_a_stuck_wal(version: &'static str) {
     switch();
     let mut node = Node::single(version, Ours);
-    let answer = node.run(&["/var/lib/etcd-vitals/etcd-vitals", "probe", "readyz"]);
-    assert_eq!(answer, "readyz ok: serving: serializable and linearizable reads work\n");
-    let (_, page) = crate::lab::web::get(&format!("http://{}:2386/metrics", node.address())).unwrap();
-    assert!(page.contains("\netcd_vitals_second_hand 0\n"));
+    node.assert_sidecar_says_serving();
     let held = defrag(&node);
     endure(LIVENESS_BUDGET * 4);
     drop(held);

@@ -1,5 +1,6 @@
 //! One etcd process, with its ports and its folder.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -132,6 +133,21 @@ impl Member {
             format!("--listen-metrics-urls={}", self.metrics_url),
             format!("--initial-cluster={}={}", self.name, self.peer_url),
         ]
+    }
+
+    /// Its flags, as the variables that etcd would also take.
+    pub fn settings(&self) -> BTreeMap<String, String> {
+        let variable = |flag: &String| {
+            let (name, value) = flag.strip_prefix("--")?.split_once('=')?;
+            Some((format!("ETCD_{}", name.to_uppercase().replace('-', "_")), value.into()))
+        };
+        self.usual_flags().iter().chain(&self.flags).filter_map(variable).collect()
+    }
+
+    #[track_caller]
+    pub fn start_and_see_it_exit(&mut self) {
+        self.start();
+        self.process.take().unwrap().exit_status();
     }
 
     pub fn start(&mut self) {

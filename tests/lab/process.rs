@@ -67,6 +67,12 @@ pub fn output(command: &mut Command) -> Output {
     }
 }
 
+/// The exit code, and the standard output followed by the standard error.
+pub fn said(command: &mut Command) -> (i32, String) {
+    let output = output(command);
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
 /// The standard output of a command that must succeed.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {

@@ -4,5 +4,6 @@
 #[path = "../lab/mod.rs"]
 mod lab;
 
+mod backup;
 mod pods;
 mod prometheus;

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::pki::{P256, Pki};
-use crate::lab::process::{output, run};
+use crate::lab::process::{output, run, said};
 use crate::lab::sidecar::{Sidecar, command, serve, url_flags};
 use crate::lab::strace::Delay;
 use crate::lab::{free_port, listener, until};
@@ -16,8 +16,7 @@ use crate::lab::{free_port, listener, until};
 /// Asks with no sidecar there, unless `flags` name one.
 fn probe(question: &str, flags: &[String]) -> (i32, String) {
     let nobody = format!("--url=127.0.0.1:{}", free_port());
-    let output = output(command("probe").args([question, &nobody, "--deadline=3s"]).args(flags));
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    said(command("probe").args([question, &nobody, "--deadline=3s"]).args(flags))
 }
 
 /// The exit codes of `startupz`, `livez` and `readyz`.

@@ -29,23 +29,26 @@ pub enum Purpose {
     Grpc,
     Http,
     /// Only asks whether the port is alive. The peer port often has a CA of its own, and nothing
-    /// secret is sent or anything in the reply believed, so the server is not verified.
+    /// secret is sent, so the server is not verified. Its reply can never cause a restart.
     Knock,
 }
 
 pub struct Tls {
     settings: TlsSettings,
+    /// The local member's client port.
+    endpoint: Url,
     provider: Arc<CryptoProvider>,
     material: watch::Sender<Arc<Material>>,
     server_expiry: watch::Sender<Option<SystemTime>>,
 }
 
 impl Tls {
-    pub fn load(settings: TlsSettings) -> Result<Self, FileError> {
+    pub fn load(settings: TlsSettings, endpoint: Url) -> Result<Self, FileError> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let material = Material::parse(Files::read(&settings)?, &settings, &provider)?;
         Ok(Self {
             settings,
+            endpoint,
             provider,
             material: watch::Sender::new(Arc::new(material)),
             server_expiry: watch::Sender::default(),
@@ -61,6 +64,16 @@ impl Tls {
         *self.server_expiry.borrow()
     }
 
+    pub fn expiries(&self) -> Vec<(Certificate, SystemTime)> {
+        let material = self.material.borrow();
+        let all = [
+            (Certificate::Client, material.client_expiry),
+            (Certificate::Ca, material.ca_expiry),
+            (Certificate::Server, self.server_expiry()),
+        ];
+        all.into_iter().filter_map(|(certificate, expiry)| Some((certificate, expiry?))).collect()
+    }
+
     pub async fn handshake(&self, stream: Stream, url: &Url, purpose: Purpose) -> io::Result<Stream> {
         let material = self.material.borrow().clone();
         let name =
@@ -68,7 +81,11 @@ impl Tls {
                 .map_err(|error| io::Error::other(Error::General(error.to_string())))?;
         let verifier = Arc::new(Verifier {
             trust: (purpose != Purpose::Knock && !self.settings.skip_verify).then(|| material.clone()),
-            other_names: self.settings.advertised_names.clone(),
+            other_names: if url.host() == self.endpoint.host() {
+                self.settings.advertised_names.clone()
+            } else {
+                Vec::new()
+            },
             algorithms: self.provider.signature_verification_algorithms,
             expiry: OnceLock::new(),
         });
@@ -88,7 +105,7 @@ impl Tls {
             config.alpn_protocols = vec![b"h2".to_vec()];
         }
         let result = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-        if let (Purpose::Grpc, Some(expiry)) = (purpose, verifier.expiry.get()) {
+        if let Some(expiry) = verifier.expiry.get().filter(|_| *url == self.endpoint) {
             self.server_expiry.send_replace(Some(*expiry));
         }
         Ok(Box::new(result?))
@@ -124,13 +141,8 @@ pub async fn follow_files(observer: Arc<Observer>, tls: Arc<Tls>) {
 }
 
 async fn announce(observer: &Observer, tls: &Tls) {
-    let material = tls.material.borrow().clone();
-    for (certificate, expiry) in
-        [(Certificate::Client, material.client_expiry), (Certificate::Ca, material.ca_expiry)]
-    {
-        if let Some(expiry) = expiry {
-            observer.send(Event::Expiry(certificate, expiry)).await;
-        }
+    for (certificate, expiry) in tls.expiries() {
+        observer.send(Event::Expiry(certificate, expiry)).await;
     }
 }
 

@@ -1,0 +1,191 @@
+//! What can be wrong with a cluster whose members all belong to it.
+
+use super::{Case, Finding, advice, step};
+use crate::health::cluster::Seen;
+use crate::health::{AlarmKind, State};
+
+/// etcd promotes a learner that has 90% of the log; one this close also keeps up under load.
+const CAUGHT_UP_ENTRIES: u64 = 1000;
+
+/// With `local_is_explained`, the local member is not reported a second time.
+pub fn findings(case: &Case, local_is_explained: bool) -> Vec<Finding> {
+    let survey = case.survey;
+    let is_own = |seen: &Seen| {
+        survey.is_local(seen) || seen.member.peer_urls.iter().any(|url| case.identity.peer_urls.contains(url))
+    };
+    let mut findings = Vec::new();
+    let has_quorum = survey.members.iter().any(|seen| seen.look.reads_work());
+    if let Some(cause) = survey.split_brain().filter(|_| !local_is_explained) {
+        let steps = vec![advice(
+            "Decide which side has the data that you want. Stop the other side's members, empty them, and add them to it.",
+        )];
+        findings.push(Finding { problem: "split_brain", cause, steps });
+    }
+    if !has_quorum && !local_is_explained {
+        findings.push(no_quorum(case));
+    }
+    for seen in survey.members.iter().filter(|seen| !(local_is_explained && is_own(seen))) {
+        findings.extend(about_member(case, seen, has_quorum));
+    }
+    if survey.alarms().iter().any(|alarm| alarm.kind == AlarmKind::NoSpace) {
+        findings.push(no_space(case));
+    }
+    findings.extend(
+        survey
+            .alarms()
+            .iter()
+            .filter(|alarm| alarm.kind == AlarmKind::Corrupt)
+            .map(|alarm| corrupt(case, alarm.member_id)),
+    );
+    findings.extend(case.expiring.iter().map(|warning| Finding {
+        problem: "certificate_expiring",
+        cause: warning.clone(),
+        steps: vec![
+            step("Issue a new one and write it over the old. Under kubeadm, for all but the CA:", "kubeadm certs renew all".into()),
+            advice("etcd and the sidecar pick up new certificates by themselves; for a new CA, restart one member at a time."),
+        ],
+    }));
+    findings
+}
+
+fn no_quorum(case: &Case) -> Finding {
+    let survey = case.survey;
+    let known: Vec<_> =
+        if survey.members.is_empty() { survey.others.iter().collect() } else { survey.voters().collect() };
+    let runs = |seen: &&Seen| matches!(seen.standing().0, State::NoQuorum | State::Serving | State::Corrupt);
+    let (running, missing): (Vec<&Seen>, Vec<&Seen>) = known.iter().copied().partition(runs);
+    let missing: Vec<_> = missing
+        .iter()
+        .map(|seen| format!("{} at {}", seen.describe(), seen.member.peer_urls.join(",")))
+        .collect();
+    if survey.members.is_empty() {
+        let local = format!("this member ({})", survey.local.standing(false).1);
+        let cause = format!("No member answers: {}.", [vec![local], missing].concat().join("; "));
+        return Finding {
+            problem: "nothing_answers",
+            cause,
+            steps: vec![advice("Start the members, or correct the addresses and certificates.")],
+        };
+    }
+    let (cause, cure) = match survey.quorum().saturating_sub(running.len()) {
+        0 => (
+            "Enough voters run, and they have no working leader.".into(),
+            "Check that the members reach each other's peer URLs, and their disks.",
+        ),
+        needed => (
+            format!(
+                "Waiting for quorum: {} of {} voters run, and {needed} more must. Missing: {}.",
+                running.len(),
+                known.len(),
+                missing.join("; ")
+            ),
+            "Start the missing members, or mend their names and network. Restarting the running ones does not help.",
+        ),
+    };
+    Finding { problem: "no_quorum", cause, steps: vec![advice(cure)] }
+}
+
+fn about_member(case: &Case, seen: &Seen, has_quorum: bool) -> Option<Finding> {
+    let (survey, member) = (case.survey, &seen.member);
+    let (id, label) = (format!("{:x}", member.id), member.label());
+    let margin = match survey.failures_tolerated() {
+        Some(spare) => format!("the cluster can take {spare} more failures"),
+        None => "the cluster has no quorum".into(),
+    };
+    let state = seen.standing().0;
+    if member.name.is_empty() && seen.look.roster.is_none() {
+        let effect = if member.is_learner {
+            "As a learner it does not count toward quorum.".into()
+        } else {
+            format!(
+                "It counts as a voter, so quorum is {} of {} and {margin}.",
+                survey.quorum(),
+                survey.voters().count()
+            )
+        };
+        let cause =
+            format!("Member {id} at {} was added and never started. {effect}", member.peer_urls.join(","));
+        let remove = step(
+            "Start it with the state `existing`, or if it is not wanted:",
+            case.etcdctl(Some(member.id), &["member", "remove", &id]),
+        );
+        let steps = vec![if has_quorum {
+            remove
+        } else {
+            advice("Start it with the state `existing`: without quorum it cannot be removed.")
+        }];
+        return Some(Finding { problem: "never_started", cause, steps });
+    }
+    match state {
+        _ if !has_quorum => None,
+        State::Serving | State::Corrupt => None,
+        State::Learner if survey.lag(seen).is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES) => Some(Finding {
+            problem: "learner_caught_up",
+            cause: format!(
+                "{label} is a learner that has caught up, and adds no fault tolerance until it is promoted."
+            ),
+            steps: vec![step("Promote it:", case.etcdctl(None, &["member", "promote", &id]))],
+        }),
+        _ => Some(Finding {
+            problem: "member_not_serving",
+            cause: format!("{} is not serving, and {margin}.", seen.describe()),
+            steps: vec![advice(format!(
+                "Read the log of {label} and its sidecar's /statusz, and run this command there with its configuration."
+            ))],
+        }),
+    }
+}
+
+fn no_space(case: &Case) -> Finding {
+    let members = &case.survey.members;
+    let revision =
+        members.iter().filter_map(|seen| Some(seen.look.status.as_ref()?.revision)).max().unwrap_or(0);
+    let mut steps = vec![step(
+        "Discard the history before now:",
+        case.etcdctl(None, &["compact", "--physical", &revision.to_string()]),
+    )];
+    steps.extend(members.iter().filter(|seen| !seen.member.is_learner).filter_map(|seen| {
+        let command = case.etcdctl_at(seen.look.client_url.as_ref()?, &["defrag", "--command-timeout=30m"]);
+        Some(step(format!("Defragment {}, which blocks it meanwhile:", seen.member.label()), command))
+    }));
+    steps.push(step("Clear the alarm:", case.etcdctl(None, &["alarm", "disarm"])));
+    steps.push(advice(
+        "If it returns, the live data is too large: delete keys, or raise --quota-backend-bytes.",
+    ));
+    Finding {
+        problem: "nospace",
+        cause: "The NOSPACE alarm is active, so the cluster refuses writes.".into(),
+        steps,
+    }
+}
+
+fn corrupt(case: &Case, id: Option<u64>) -> Finding {
+    let disarm = step("Clear the alarm:", case.etcdctl(id, &["alarm", "disarm"]));
+    let Some(member) =
+        case.survey.members.iter().map(|seen| &seen.member).find(|member| Some(member.id) == id)
+    else {
+        let cause = "A CORRUPT alarm is active, and names no current member.".into();
+        let compare = step(
+            "Find the member whose hash differs, and replace it:",
+            case.etcdctl(None, &["endpoint", "hashkv", "--cluster"]),
+        );
+        return Finding { problem: "corrupt", cause, steps: vec![compare, disarm] };
+    };
+    let (label, urls) = (member.label(), format!("--peer-urls={}", member.peer_urls.join(",")));
+    let steps = if case.survey.voters().count() < 3 {
+        vec![advice("Too few members are left to outvote it: restore the cluster from a snapshot.")]
+    } else {
+        vec![
+            advice(format!("Stop etcd on {label}, and move its data folder aside.")),
+            step("Remove it:", case.etcdctl(id, &["member", "remove", &format!("{:x}", member.id)])),
+            step("Add it again:", case.etcdctl(id, &["member", "add", &label, &urls])),
+            advice("Start it with the settings which that prints."),
+            disarm,
+        ]
+    };
+    Finding {
+        problem: "corrupt",
+        cause: format!("A CORRUPT alarm is active: the data of {label} differs from the others'."),
+        steps,
+    }
+}
