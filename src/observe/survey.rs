@@ -17,8 +17,6 @@ use crate::health::{Contact, Observation, Sample};
 
 pub async fn follow(observer: Arc<Observer>) {
     let (policy, mut last) = (&observer.policy, Survey::default());
-    // The local member's own sources go first.
-    tokio::time::sleep(policy.interval.min(policy.timeout)).await;
     loop {
         let turn = observer.turn();
         let Needs { surveys_asked, .. } = *observer.needs.borrow();

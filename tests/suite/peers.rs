@@ -21,7 +21,9 @@ fn safe_to_stop_goes_by_fresh_evidence_and_names_who_is_missing() {
     let mut cluster = Cluster::three().led_by_first();
     let sidecars = [0, 2].map(|index| Sidecar::serving(&cluster[index]));
     let readyz = sidecars[0].watch("/readyz");
-    expect_safe(&sidecars[0], 200, "2 other voters are serving, and quorum is 2 of 3");
+    sidecars
+        .iter()
+        .for_each(|sidecar| expect_safe(sidecar, 200, "2 other voters are serving, and quorum is 2 of 3"));
     cluster[2].kill();
     let (code, reason) = sidecars[0].get("/safe-to-stop");
     assert!(code == 503 && reason.contains("m2 (down: connection refused)"), "{reason}");
