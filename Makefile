@@ -5,7 +5,9 @@ export PATH := $(PATH):/usr/sbin:/sbin
 
 VERSIONS ?= 3.4.23 3.5.16 3.5.30 3.6.17 3.7.4
 # The tests mostly wait, so more of them run at once than there are cores.
-TEST_THREADS ?= 8
+TEST_THREADS ?= 10
+SEED ?= 1
+MINUTES ?= 20
 
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 target = $(shell rustc --print host-tuple)
@@ -15,7 +17,7 @@ with-etcd = export ETCD_BIN ETCDCTL_BIN; \
 	ETCD_BIN=$$(realpath "$$(command -v "$${ETCD_BIN:-$$(tests/tools/get-etcd system)}")"); \
 	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(tests/tools/get-etcd system)ctl};
 
-.PHONY: build dist image test-manifests test-kubernetes demo test test-versions lint build-tools test-tools
+.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions lint build-tools test-tools
 
 build: build-tools
 	cargo build --release --locked
@@ -57,10 +59,23 @@ test-kubernetes: test-tools image
 	@$(with-etcd) export TOOLS IMAGES; TOOLS=$$(tests/tools/get-tools); IMAGES=$$(tests/tools/get-images); \
 	cargo test --locked --test kubernetes -- --test-threads=3 $(TESTS)
 
+scoreboard: test-tools
+	@$(with-etcd) cargo test --locked --quiet --test scoreboard
+
+# Debian's own etcd is too old to have a /readyz to compare with.
+bench: test-tools dist
+	@$(install) wrk=wrk
+	@tests/tools/unpack-packages target/bench-tools prometheus-blackbox-exporter
+	@ETCD_BIN=$${ETCD_BIN:-$$(tests/tools/get-etcd 3.5.30)}; $(with-etcd) \
+	BENCH_TOOLS=$$PWD/target/bench-tools VITALS_BIN=$$PWD/dist/etcd-vitals cargo test --locked --quiet --test bench
+
+soak: test-tools dist
+	@$(with-etcd) SEED=$(SEED) MINUTES=$(MINUTES) VITALS_BIN=$$PWD/dist/etcd-vitals cargo test --locked --quiet --test soak
+
 lint: build-tools
 	@$(install) shellcheck=shellcheck
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --test '*' -- -D warnings
 	shellcheck .ci/run tests/tools/* tests/kubernetes/boot
 
 build-tools:

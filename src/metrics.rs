@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use prometheus::core::Collector;
 use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
+use tokio::runtime::Handle;
 
 use crate::health::{AlarmKind, Probe, State};
 use crate::monitor::Report;
@@ -115,6 +116,11 @@ impl Metrics {
                 "split_brain",
                 "1 if a peer lastingly belongs to another cluster.",
                 Some(verdict.split_brain.into()),
+            ),
+            (
+                "tasks",
+                "The sidecar's own live tasks.",
+                Handle::try_current().ok().map(|runtime| runtime.metrics().num_alive_tasks() as u64),
             ),
             ("db_size_bytes", "The size of the database file; 0 if not known.", facts.db_size),
             ("db_in_use_bytes", "The part of it in use; 0 if not known.", facts.db_in_use),

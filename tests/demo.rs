@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use lab::cluster::Cluster;
 use lab::sidecar::{STALL_TIMEOUT, Sidecar};
-use lab::strace::Delay;
 use tokio::signal::unix::{SignalKind, signal};
 
 const ETCDS_ROUTES: [&str; 3] = ["/livez", "/readyz", "/health"];
@@ -59,9 +58,7 @@ fn story() {
     cluster[1].end_delay();
     sidecars.iter().for_each(Sidecar::expect_serving);
 
-    let stuck = Delay::sync(cluster[2].wal());
-    cluster[2].delay(stuck);
-    cluster[0].admin().put_in_background();
+    lab::faults::stick_file(&mut cluster, 2, lab::member::Member::wal);
     sidecars[2].expect("wedged", "");
     show("A write to m2's WAL never returns. Now a restart helps", &cluster, &sidecars, 2);
 

@@ -221,8 +221,12 @@ impl Member {
         web::metric(&web::get(&format!("{}/metrics", self.metrics_url)).ok()?.1, prefix)
     }
 
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
     pub fn is_leader(&self) -> bool {
-        self.process.is_some() && self.metric("etcd_server_is_leader ") == Some(1.0)
+        self.is_running() && self.metric("etcd_server_is_leader ") == Some(1.0)
     }
 
     /// Needs a small `--quota-backend-bytes`.

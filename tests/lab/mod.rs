@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod cluster;
+pub mod faults;
 #[allow(dead_code)] // Only for the tests of the manifests.
 pub mod kubeadm;
 pub mod member;
@@ -78,8 +79,9 @@ pub fn listener() -> (TcpListener, String) {
 static MACHINE: RwLock<()> = RwLock::new(());
 thread_local!(static CLAIM: RefCell<Option<Box<dyn std::any::Any>>> = const { RefCell::new(None) });
 
-/// For a test that needs the CPU: the others wait until its thread ends. Call it first.
+/// For a test that needs the CPU: the others wait until its thread ends.
 pub fn alone() {
+    CLAIM.take();
     CLAIM.set(Some(Box::new(MACHINE.write().unwrap_or_else(PoisonError::into_inner))));
 }
 

@@ -13,7 +13,6 @@ use super::member::Member;
 use super::process::{Process, show_if_failing};
 use super::{endure, until, web};
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_etcd-vitals");
 pub const INTERVAL: Duration = Duration::from_millis(250);
 pub const TIMEOUT: Duration = Duration::from_millis(1500);
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(4);
@@ -32,8 +31,13 @@ fn codes(state: &str) -> [u16; 3] {
     }
 }
 
+/// The build under test, unless `VITALS_BIN` names another.
+pub fn binary() -> std::path::PathBuf {
+    std::env::var_os("VITALS_BIN").unwrap_or(env!("CARGO_BIN_EXE_etcd-vitals").into()).into()
+}
+
 pub fn command(subcommand: &str) -> Command {
-    let mut command = Command::new(BINARY);
+    let mut command = Command::new(binary());
     command.env_clear().arg(subcommand);
     command
 }

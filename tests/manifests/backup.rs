@@ -6,7 +6,7 @@ use crate::lab::cluster::Cluster;
 use crate::lab::kubeadm::{shipped, yaml};
 use crate::lab::member::{Member, etcdctl, tool};
 use crate::lab::process::run;
-use crate::lab::sidecar::BINARY;
+use crate::lab::sidecar::binary;
 
 #[test]
 fn the_cronjobs_snapshot_restores() {
@@ -24,7 +24,7 @@ fn the_cronjobs_snapshot_restores() {
             .replace("etcd-peers:2379", &cluster[0].client_url)
             .replace("/backup/$(POD_NAME)", &restored.path("snapshot"))
     };
-    run(Command::new(BINARY)
+    run(Command::new(binary())
         .args(words[1..].iter().map(here))
         .env_clear()
         .env("PATH", tool("ETCDCTL_BIN").parent().unwrap()));

@@ -42,7 +42,7 @@ fn assert_safe(etcd: &Value, sidecar: &Value) {
     assert_eq!(sidecar["securityContext"]["readOnlyRootFilesystem"], true);
     assert!(sidecar["resources"]["requests"]["memory"].is_string());
     let args = list(&sidecar["args"]).iter().map(|arg| arg.as_str().unwrap());
-    assert!(run(Command::new(sidecar::BINARY).args(args).arg("--help")).contains("Usage"));
+    assert!(run(Command::new(sidecar::binary()).args(args).arg("--help")).contains("Usage"));
 }
 
 #[track_caller]

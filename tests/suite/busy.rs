@@ -2,13 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use etcd_client::{Compare, CompareOp, Txn, TxnOp};
-
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, serve, url_flags};
 use crate::lab::strace::Delay;
-use crate::lab::{alone, endure, until_true};
+use crate::lab::{alone, endure, faults, until_true};
 
 #[test]
 fn a_long_defrag_is_busy_whenever_the_sidecar_started() {
@@ -41,12 +39,7 @@ fn a_defrag_that_cannot_be_seen_is_not_taken_for_a_stall() {
 
 #[test]
 fn a_long_join_by_snapshot_is_busy() {
-    let mut cluster = Cluster::plan(3, |member| _ = member.flag("--snapshot-count=5")).started();
-    cluster[0].admin().fill(30, 1);
-    let joiner = cluster.add(false);
-    // The snapshot's last step is its rename to the db's name, which etcd spells relative to its folder.
-    cluster[joiner].start_with(Some(Delay::rename(Some("data/member/snap/db".into()))));
-    cluster[joiner].until_bound();
+    let (mut cluster, joiner) = (faults::long_join(), 3);
     let sidecar = Sidecar::beside(&cluster[joiner]);
     let livez = sidecar.watch("/livez");
     sidecar.expect_lasting("busy", "snapshot");
@@ -58,9 +51,7 @@ fn a_long_join_by_snapshot_is_busy() {
 #[test]
 fn a_long_load_is_loading() {
     let mut member = Member::single(|_| ());
-    member.kill();
-    member.start_with(Some(Delay::read(member.wal())));
-    member.until_bound();
+    faults::restart_into_long_load(&mut member);
     let [endpoint, _, peer] = url_flags(&member);
     let sidecars = [Sidecar::beside(&member), Sidecar::start(serve().args([endpoint, peer]))];
     let watches = sidecars.each_ref().map(|sidecar| sidecar.watch("/livez"));
@@ -82,9 +73,7 @@ fn a_wedged_member_restarted_unseen_into_a_long_load_inherits_nothing() {
     sidecars.iter().for_each(|sidecar| sidecar.expect("wedged", "frozen"));
     // Held still, so that no sample can fall into the moment when the ports are closed.
     sidecars.iter().for_each(|sidecar| sidecar.process.signal(Signal::SIGSTOP));
-    member.kill();
-    member.start_with(Some(Delay::read(member.wal())));
-    member.until_bound();
+    faults::restart_into_long_load(&mut member);
     sidecars.iter().for_each(|sidecar| sidecar.process.signal(Signal::SIGCONT));
     sidecars[0].expect("loading", "loading its data");
     let livez = sidecars[0].watch("/livez");
@@ -98,14 +87,10 @@ fn a_wedged_member_restarted_unseen_into_a_long_load_inherits_nothing() {
 #[test]
 fn one_expensive_txn_makes_every_member_busy() {
     alone();
-    let cluster = Cluster::plan(3, |member| _ = member.flag("--max-txn-ops=20000")).started();
-    cluster[0].admin().fill(50, 1000);
+    let cluster = faults::cluster_for_expensive_txn();
     let sidecars: Vec<_> = cluster.iter().map(Sidecar::serving).collect();
     let watches: Vec<_> = sidecars.iter().map(|sidecar| sidecar.watch("/livez")).collect();
-    // Minutes of work on any machine; the test ends first.
-    let compares = vec![Compare::version("fill/", CompareOp::Greater, 0).with_prefix(); 10_000];
-    let txn = Txn::new().when(compares).and_then([TxnOp::put("done", "", None)]);
-    cluster[0].admin().in_background(async |client| drop(client.txn(txn).await));
+    faults::expensive_txn(&cluster);
     sidecars[0].expect_lasting("busy", "burning CPU");
     sidecars.iter().for_each(|sidecar| sidecar.expect("busy", "burning CPU"));
     watches.into_iter().for_each(|livez| livez.assert_never_failed());

@@ -4,7 +4,7 @@ use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::network::Network;
 use crate::lab::sidecar::{Sidecar, serve, url_flags};
-use crate::lab::{alone, until, until_true};
+use crate::lab::{alone, faults, until, until_true};
 
 #[track_caller]
 fn expect_no_quorum(sidecar: &Sidecar, reason: &str) {
@@ -160,13 +160,10 @@ fn a_learner_is_not_ready_until_promoted_even_when_isolated() {
 #[test]
 fn a_follower_behind_a_link_that_drops_large_packets_is_not_blamed() {
     let Some(network) = Network::private() else { return };
-    // With pre-vote, the follower's own elections cannot disturb the leader.
-    let prepare = |member: &mut Member| network.enrol(member.flag("--pre-vote=true"));
-    let cluster = Cluster::plan(3, prepare).started().led_by_first();
+    let cluster = faults::cluster_for_network_faults(&network);
     let sidecar = Sidecar::serving(&cluster[1]);
     let livez = sidecar.watch("/livez");
-    network.drop_large_packets(&cluster, 1);
-    cluster[0].admin().put(vec![b'x'; 100_000]).unwrap();
+    faults::starve_of_large_packets(&network, &cluster, 1);
     expect_no_quorum(&sidecar, "not fed");
     network.heal();
     sidecar.expect_serving();
@@ -177,16 +174,10 @@ fn a_follower_behind_a_link_that_drops_large_packets_is_not_blamed() {
 fn a_follower_that_waits_for_a_defragmenting_leaders_snapshot_is_not_blamed() {
     alone();
     let Some(network) = Network::private() else { return };
-    let prepare =
-        |member: &mut Member| network.enrol(member.flag("--pre-vote=true").flag("--snapshot-count=100"));
-    let mut cluster = Cluster::plan(3, prepare).started().led_by_first();
+    let mut cluster = faults::cluster_for_network_faults(&network);
     let sidecar = Sidecar::serving(&cluster[1]);
     let livez = sidecar.watch("/livez");
-    network.isolate(&cluster, 1);
-    // etcd keeps 5,000 entries for slow followers.
-    cluster[0].admin().fill(7000, 1);
-    cluster[0].start_defrag();
-    network.heal();
+    faults::starve_of_snapshot(&network, &mut cluster, 1);
     expect_no_quorum(&sidecar, "not fed");
     cluster[0].end_delay();
     sidecar.expect_serving();

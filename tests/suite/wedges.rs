@@ -3,17 +3,15 @@
 use std::time::{Duration, Instant};
 
 use crate::lab::cluster::Cluster;
-use crate::lab::member::{Member, version};
+use crate::lab::member::Member;
 use crate::lab::sidecar::{STALL_TIMEOUT, Sidecar, timed};
 use crate::lab::strace::Delay;
-use crate::lab::{until, until_true};
+use crate::lab::{faults, until_true};
 
 /// The new process is held in its load, so nothing but its bound ports can have cleared the verdict.
 #[track_caller]
 fn restart_cures(member: &mut Member, sidecar: &Sidecar) {
-    member.kill();
-    member.start_with(Some(Delay::read(member.wal())));
-    member.until_bound();
+    faults::restart_into_long_load(member);
     sidecar.expect("loading", "loading its data");
     let livez = sidecar.watch("/livez");
     member.end_delay();
@@ -49,14 +47,7 @@ fn stuck_file(index: usize, file: fn(&Member) -> String, reason: &str) {
     let sidecar = Sidecar::serving(&cluster[index]);
     let bystander = Sidecar::serving(&cluster[2]);
     let livez = bystander.watch("/livez");
-    let fault = timed(|| {
-        let delay = Delay::sync(file(&cluster[index]));
-        cluster[index].delay(delay);
-        cluster[2].admin().put_in_background();
-        until_true("the write has not begun", || {
-            cluster[2].metric("grpc_server_started_total{grpc_method=\"Put\"") > Some(0.0)
-        });
-    });
+    let fault = timed(|| faults::stick_file(&mut cluster, index, file));
     sidecar.expect_wedged_in_time(fault, reason);
     bystander.expect_serving();
     Sidecar::beside(&cluster[index]).expect("wedged", reason);
@@ -92,28 +83,15 @@ fn a_stuck_wal_on_a_lone_member_is_wedged() {
 
 #[test]
 fn blocked_log_output_is_wedged() {
-    let mut member = Member::single(|member| {
-        let prefix = if version() < (6, 0) { "experimental-" } else { "" };
-        member.flag(format!("--{prefix}warning-apply-duration=1ns")).undrained_log = true;
-    });
+    let mut member = Member::single(faults::prepare_blocked_log);
     let sidecar = Sidecar::serving(&member);
-    // Every read is logged, so the pipe fills between the last read that works and the first that hangs.
-    let mut last_worked = Instant::now();
-    until(|| {
-        let asked = Instant::now();
-        let long_key = "k".repeat(2000);
-        match member
-            .admin()
-            .call_within(Duration::from_secs(3), async |client| client.get(long_key, None).await)
-        {
-            Ok(_) => {
-                last_worked = asked;
-                Err("reads still work".into())
-            }
-            Err(_) => Ok(asked),
-        }
-        .map(|hung| sidecar.expect_wedged_in_time((last_worked, hung), "serializable reads hang"))
+    // The pipe fills between the last read that works and the first that hangs.
+    let mut asked = [Instant::now(); 2];
+    until_true("reads still work", || {
+        asked = [asked[1], Instant::now()];
+        !faults::read_that_is_logged(&member)
     });
+    sidecar.expect_wedged_in_time(asked.into(), "serializable reads hang");
     (member.undrained_log, member.flags) = (false, Vec::new());
     restart_cures(&mut member, &sidecar);
 }
