@@ -175,12 +175,12 @@ fn own_fault(view: View, symptom: &str) -> Finding {
         return busy;
     }
     let activity = &view.evidence.activity;
+    let is_current = activity.last().is_some_and(|(at, _)| view.now - at <= view.policy.freshness());
     // Only a scrape made during the trouble can rule out a defrag.
     let ruled_out = activity.last().is_some_and(|(at, scrape)| {
-        let recent = view.now - at <= view.policy.freshness();
-        scrape.defragmenting.is_some() && view.evidence.hanging_since.map_or(recent, |since| at > since)
+        scrape.defragmenting.is_some() && view.evidence.hanging_since.map_or(is_current, |since| at > since)
     });
-    match activity.is_computing(view.policy).filter(|_| ruled_out) {
+    match activity.is_computing(view.policy).filter(|computing| ruled_out && (is_current || !computing)) {
         Some(true) => finding(State::Busy, format!("burning CPU, as on an expensive request; {symptom}")),
         Some(false) => finding(
             State::Stalled,

@@ -6,9 +6,8 @@ use super::{Contact, Port};
 /// process that shows no life anywhere fails.
 pub fn is_alive(contacts: &[(Port, String, Contact)]) -> (bool, String) {
     let all = |contact: Contact| contacts.iter().all(|(_, _, found)| *found == contact);
-    let is = |port: Port, contact: Option<Contact>| {
-        contacts.iter().any(|(known, _, found)| *known == port && contact.as_ref().is_none_or(|c| c == found))
-    };
+    let is_silent =
+        |(port, _, contact): &(Port, String, Contact)| *port != Port::Client && *contact == Contact::Silent;
     if let Some((_, address, _)) = contacts.iter().find(|(_, _, contact)| contact.shows_life()) {
         return (true, format!("{address} answers"));
     }
@@ -17,10 +16,11 @@ pub fn is_alive(contacts: &[(Port, String, Contact)]) -> (bool, String) {
             return (true, format!("cannot try {address}, so etcd gets the benefit of the doubt: {why}"));
         }
     }
-    if !all(Contact::Refused) && !is(Port::Peer, None) && !is(Port::Metrics, Some(Contact::Silent)) {
+    // A frozen etcd's other ports are silent too. If they are closed, we may have the wrong ones.
+    if !all(Contact::Refused) && !contacts.iter().any(is_silent) {
         return (
             true,
-            "the client port is silent, as it also is before first quorum; --peer-url would tell more".into(),
+            "the client port is silent, as it also is before first quorum; the right --peer-url would tell more".into(),
         );
     }
     let word = |contact: &Contact| if *contact == Contact::Refused { "refuses" } else { "is silent" };

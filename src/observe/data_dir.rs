@@ -29,20 +29,23 @@ struct Metadata {
 }
 
 pub fn read_data_dir(folder: &Path, wal_folder: Option<&Path>) -> Data {
-    let wal_folder = wal_folder.map_or(folder.join("member/wal"), Path::to_owned);
     let names = |folder: &Path, extension: &str| -> io::Result<Vec<_>> {
         let paths = folder.read_dir()?.flatten().map(|entry| entry.path());
         Ok(paths
             .filter(|path| path.is_file() && path.extension().is_some_and(|found| found == extension))
             .collect())
     };
-    let logs = match names(&wal_folder, "wal") {
-        Ok(logs) => logs,
-        // A folder that is not there at all may only be out of our sight.
-        Err(error) if error.kind() == io::ErrorKind::NotFound && folder.is_dir() => return Data::Absent,
-        Err(_) => return Data::Unreadable,
+    let has_snapshot =
+        names(&folder.join("member/snap"), "snap").is_ok_and(|snapshots| !snapshots.is_empty());
+    let logs = match names(&wal_folder.map_or(folder.join("member/wal"), Path::to_owned), "wal") {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Data::Unreadable,
+        logs => logs.unwrap_or_default(),
     };
-    let Some(first) = logs.iter().min() else { return Data::Absent };
+    let Some(first) = logs.iter().min() else {
+        // A missing folder, or a log on a volume of its own, may only be out of our sight.
+        let is_certain = folder.is_dir() && wal_folder.is_none() && !has_snapshot;
+        return if is_certain { Data::Absent } else { Data::Unreadable };
+    };
     let mut head = Vec::new();
     if std::fs::File::open(first).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
         return Data::Unreadable;
@@ -52,8 +55,6 @@ pub fn read_data_dir(folder: &Path, wal_folder: Option<&Path>) -> Data {
         .iter()
         .find(|record| record.kind == METADATA)
         .and_then(|record| Metadata::decode(&*record.data).ok());
-    let has_snapshot =
-        names(&folder.join("member/snap"), "snap").is_ok_and(|snapshots| !snapshots.is_empty());
     let is_blank =
         ended && logs.len() == 1 && !has_snapshot && records.iter().all(|record| record.kind != ENTRY);
     metadata.map_or(Data::Unreadable, |Metadata { member_id, cluster_id }| Data::Present {

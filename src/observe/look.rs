@@ -57,6 +57,8 @@ pub struct Looker {
     /// One token serves the whole cluster.
     pub token: Mutex<Option<HeaderValue>>,
     pub login: Option<Login>,
+    /// The endpoint has TLS, so a member list cannot talk us into sending secrets without it.
+    pub secrets_need_tls: bool,
 }
 
 impl Looker {
@@ -148,7 +150,7 @@ impl Looker {
 
     async fn call(&self, sender: &Sender, url: &Url, question: Question) -> Result<Reply, Problem> {
         // Not waiting for the lock: a login that hangs must not make every call hang.
-        let token = self.token.try_lock().ok().and_then(|token| token.clone());
+        let token = self.token.try_lock().ok().and_then(|token| token.clone()).filter(|_| self.trusts(url));
         let client = &mut grpc::client(sender.clone(), url, token).await?;
         match question {
             Question::Status => grpc::status(client).await.map(Reply::Status),
@@ -157,9 +159,13 @@ impl Looker {
         }
     }
 
+    fn trusts(&self, url: &Url) -> bool {
+        url.tls || !self.secrets_need_tls
+    }
+
     /// Whether there is a token now.
     async fn log_in(&self, sender: &Sender, url: &Url) -> bool {
-        let Some(login) = &self.login else { return false };
+        let Some(login) = self.login.as_ref().filter(|_| self.trusts(url)) else { return false };
         let mut token = self.token.lock().await;
         if let (None, Ok(password), Ok(client)) =
             (&*token, login.password(), grpc::client(sender.clone(), url, None).await)

@@ -73,10 +73,19 @@ async fn linearizable(observer: &Observer) {
             observer.report(began, Observation::Serializable(Read::Ok)).await;
         }
     }
+    // etcd's own read works on a learner, and its gauge can be wrong after a restart.
+    if matches!(answer, Answer::Read(Read::Ok)) && is_learner(observer).await {
+        answer = Answer::Read(Read::Learner);
+    }
     if let Answer::Read(read) = answer {
         observer.update(|needs| needs.troubled[Call::Linearizable as usize] = read == Read::Hang);
         observer.report(began, Observation::Linearizable(read)).await;
     }
+}
+
+async fn is_learner(observer: &Observer) -> bool {
+    let reply = get(observer, "/readyz/non_learner", || ()).await;
+    reply.is_ok_and(|(status, _)| status == StatusCode::SERVICE_UNAVAILABLE)
 }
 
 async fn check(observer: &Observer, call: Call, path: &str) -> Answer {

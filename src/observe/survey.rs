@@ -22,8 +22,14 @@ pub async fn follow(observer: Arc<Observer>) {
         let Needs { surveys_asked, .. } = *observer.needs.borrow();
         let token = observer.token.borrow().value.clone().into();
         let thorough = observer.needs.borrow().in_trouble();
-        let looker =
-            Looker { dialer: observer.dialer.clone(), timeout: policy.timeout, thorough, token, login: None };
+        let looker = Looker {
+            dialer: observer.dialer.clone(),
+            timeout: policy.timeout,
+            thorough,
+            token,
+            login: None,
+            secrets_need_tls: observer.connection.endpoint.tls,
+        };
         last = survey(
             &looker,
             &observer.connection.identity,
@@ -52,8 +58,14 @@ pub async fn survey_once(
     timeout: Duration,
 ) -> Result<(Survey, Vec<(Certificate, SystemTime)>), FileError> {
     let dialer = Dialer::new(connection)?;
-    let looker =
-        Looker { dialer, timeout, thorough: true, token: None.into(), login: connection.login.clone() };
+    let looker = Looker {
+        dialer,
+        timeout,
+        thorough: true,
+        token: None.into(),
+        login: connection.login.clone(),
+        secrets_need_tls: connection.endpoint.tls,
+    };
     let seeds = join_all(seeds.iter().map(|seed| addresses(seed, timeout))).await.concat();
     let local = if has_local { Target::local(connection) } else { Target::default() };
     let survey = survey(&looker, &connection.identity, local, seeds, &Survey::default()).await;

@@ -71,6 +71,23 @@ fn status_works_through_tls_and_auth() {
 }
 
 #[test]
+fn a_password_meant_for_tls_is_not_sent_to_a_peer_without_it() {
+    let pki = Pki::new(P256);
+    let cluster = Cluster::plan(2, |member| {
+        if member.name == "m0" {
+            pki.secure(member);
+        }
+    })
+    .started();
+    cluster[0].admin().enable_auth("unused");
+    pki.write("password", ROOT_PASSWORD);
+    // The certificate is enough for m0, so only the plain peer can ask for a login.
+    let login = ["--user=root".into(), format!("--password-file={}", pki.path("password"))];
+    run(command("status").envs(cluster[0].settings()).args(pki.flags("vitals")).args(login));
+    assert_eq!(cluster[1].metric(r#"grpc_server_started_total{grpc_method="Authenticate""#), Some(0.0));
+}
+
+#[test]
 fn endpoints_are_the_ready_voters_found_from_any_one() {
     let mut cluster = Cluster::three().led_by_first();
     let learner = cluster.add(true);

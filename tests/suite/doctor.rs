@@ -230,6 +230,7 @@ fn corrupt() {
     assert_eq!(
         lines,
         [
+            "endpoint hashkv --cluster --rev=1",
             &format!("member remove {id:x}"),
             &format!("member add m1 --peer-urls={}", cluster[1].peer_url),
             "alarm disarm"
@@ -254,4 +255,19 @@ fn a_certificate_near_expiry() {
     let member = Member::single(|member| pki.secure(member));
     let finding = expect(doctor(&member).args(pki.flags("vitals")), "certificate_expiring");
     assert!(finding["cause"].as_str().unwrap().starts_with("the client certificate expires at "));
+}
+
+#[test]
+fn a_member_that_is_only_down_is_never_told_to_give_up_its_data() {
+    let mut cluster = Cluster::three().led_by_first();
+    cluster[2].kill();
+    let stale_url = format!("http://127.0.0.1:{}", crate::lab::free_port());
+    for settings in [
+        &[][..],
+        &[("ETCD_WAL_DIR", "not-mounted")],
+        &[("ETCD_DATA_DIR", "not-mounted"), ("ETCD_INITIAL_ADVERTISE_PEER_URLS", &stale_url)],
+    ] {
+        let finding = expect(doctor(&cluster[2]).envs(settings.iter().copied()), "member_not_serving");
+        assert!(commands(&finding).is_empty());
+    }
 }

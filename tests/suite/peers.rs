@@ -3,7 +3,7 @@
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::network::Network;
-use crate::lab::process::output;
+use crate::lab::process::{output, said};
 use crate::lab::sidecar::{Sidecar, command, serve, url_flags};
 use crate::lab::strace::Delay;
 use crate::lab::{free_port, until, until_true};
@@ -110,6 +110,10 @@ fn a_forced_new_cluster_is_a_split_brain_on_both_sides_and_ordinary_changes_are_
         assert_eq!(sidecar.metric("split_brain"), 1.0);
         sidecar.expect_serving();
         expect_safe(sidecar, 503, "split brain");
+    }
+    for member in &cluster[..3] {
+        let (_, text) = said(command("doctor").envs(member.settings()).current_dir(member.folder.path()));
+        assert!(text.starts_with("[split_brain]") && !text.contains("mv "), "{text}");
     }
 }
 

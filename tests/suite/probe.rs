@@ -61,7 +61,8 @@ fn with_no_sidecar_only_a_frozen_or_absent_etcd_is_restarted() {
             .ok_or("not started".into())
     });
     let [endpoint, _, peer] = flags.clone();
-    for flags in [&flags[..], &[endpoint.clone(), peer], &[endpoint]] {
+    let wrong_peer = format!("--peer-url=127.0.0.1:{}", free_port());
+    for flags in [&flags[..], &[endpoint.clone(), peer], &[endpoint.clone(), wrong_peer], &[endpoint]] {
         assert_eq!(codes(flags), [0, 0, 1], "{flags:?}");
     }
 }

@@ -140,3 +140,26 @@ fn with_no_evidence_at_all_etcd_is_left_running() {
     no_tls.expect("unknown", "https://");
     needless_tls.expect("unknown", "speak");
 }
+
+#[test]
+fn a_learner_is_not_ready_on_second_hand_evidence() {
+    let pki = Pki::new(P256);
+    let mut cluster = Cluster::plan(1, |_| ()).started();
+    let learner = cluster.add(true);
+    pki.secure(cluster[learner].flag("--snapshot-count=5"));
+    cluster[learner].start();
+    let sidecar = Sidecar::with(&cluster[learner], &pki.flags("vitals")[..1]);
+    sidecar.expect_warning("second-hand evidence");
+    sidecar.expect("learner", "member promote");
+    // Restarted from a snapshot, it may forget its gauge; older versions have nothing else to say it with.
+    if version() >= (5, 19) {
+        cluster[0].admin().fill(30, 1);
+        until_true("it is behind", || {
+            cluster[learner].metric("etcd_debugging_snap_save_total_duration_seconds_count") > Some(0.0)
+        });
+        cluster[learner].kill();
+        cluster[learner].start();
+        sidecar.expect_metric("etcd_restarts_total", 1.0);
+        sidecar.expect_lasting("learner", "member promote");
+    }
+}

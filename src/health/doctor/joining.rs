@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Case, Data, Finding, Step, advice, step};
 use crate::health::Contact;
-use crate::health::cluster::{Member, Roster};
+use crate::health::cluster::{Look, Member, Roster};
 use crate::text::shell_word;
 
 pub fn finding(case: &Case) -> Option<Finding> {
@@ -39,6 +39,13 @@ pub fn finding(case: &Case) -> Option<Finding> {
     if let Some(id) = own_id.filter(|id| !roster.ids().contains(id)) {
         // Only a member that reads can vouch that its list is current.
         witness.look.reads_work().then_some(())?;
+        // After --force-new-cluster elsewhere, one side's list lacks every member of the other.
+        let lists_us = |look: &Look| {
+            look.reads_work() && look.roster.as_ref().is_some_and(|roster| roster.ids().contains(&id))
+        };
+        if survey.local.reads_work() || peers().any(|seen| lists_us(&seen.look)) {
+            return None;
+        }
         return found(
             "removed",
             format!("{name} was removed from the cluster, and still has the data of member {id:x}."),
@@ -53,7 +60,12 @@ pub fn finding(case: &Case) -> Option<Finding> {
     };
     match cure.listed {
         _ if is_running && survey.local.roster.is_some() => None,
-        None if own_id.is_some() => None,
+        // Its peer URL may have been updated since it was configured.
+        None if own_id.is_some()
+            || !has_no_log && roster.members.iter().any(|member| member.name == name) =>
+        {
+            None
+        }
         None if identity.joins_existing => found(
             "not_a_member",
             format!("{name} is not a member yet: it was never added to the cluster."),

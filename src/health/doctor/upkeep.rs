@@ -159,33 +159,38 @@ fn no_space(case: &Case) -> Finding {
     }
 }
 
+/// etcd's periodic check blames whoever differs from the leader, and the leader may be the corrupt one.
 fn corrupt(case: &Case, id: Option<u64>) -> Finding {
-    let disarm = step("Clear the alarm:", case.etcdctl(id, &["alarm", "disarm"]));
-    let Some(member) =
-        case.survey.members.iter().map(|seen| &seen.member).find(|member| Some(member.id) == id)
-    else {
-        let cause = "A CORRUPT alarm is active, and names no current member.".into();
-        let compare = step(
-            "Find the member whose hash differs, and replace it:",
-            case.etcdctl(None, &["endpoint", "hashkv", "--cluster"]),
-        );
-        return Finding { problem: "corrupt", cause, steps: vec![compare, disarm] };
-    };
-    let (label, urls) = (member.label(), format!("--peer-urls={}", member.peer_urls.join(",")));
-    let steps = if case.survey.voters().count() < 3 {
-        vec![advice("Too few members are left to outvote it: restore the cluster from a snapshot.")]
-    } else {
-        vec![
-            advice(format!("Stop etcd on {label}, and move its data folder aside.")),
-            step("Remove it:", case.etcdctl(id, &["member", "remove", &format!("{:x}", member.id)])),
-            step("Add it again:", case.etcdctl(id, &["member", "add", &label, &urls])),
-            advice("Start it with the settings which that prints."),
-            disarm,
-        ]
-    };
-    Finding {
-        problem: "corrupt",
-        cause: format!("A CORRUPT alarm is active: the data of {label} differs from the others'."),
-        steps,
+    let survey = case.survey;
+    let named = survey.members.iter().map(|seen| &seen.member).find(|member| Some(member.id) == id);
+    let others = survey.voters().filter(|seen| Some(seen.member.id) != id && seen.look.reads_work()).count();
+    let revision = survey.members.iter().filter_map(|seen| Some(seen.look.status.as_ref()?.revision)).min();
+    let at = format!("--rev={}", revision.unwrap_or(0));
+    let mut steps = vec![step(
+        "Compare the members' hashes:",
+        case.etcdctl(id, &["endpoint", "hashkv", "--cluster", &at]),
+    )];
+    match named {
+        Some(member) if others >= survey.quorum() => {
+            let (label, urls) = (member.label(), format!("--peer-urls={}", member.peer_urls.join(",")));
+            steps.extend([
+                advice(format!(
+                    "Go on only if {label} is the odd one out; if another is, do the same for that one."
+                )),
+                advice(format!("Stop etcd on {label}, and move its data folder aside.")),
+                step("Remove it:", case.etcdctl(id, &["member", "remove", &format!("{:x}", member.id)])),
+                step("Add it again:", case.etcdctl(id, &["member", "add", &label, &urls])),
+                advice("Start it with the settings which that prints."),
+            ]);
+        }
+        _ => steps.push(advice(
+            "Replace the odd one out once a quorum of the others serves. Failing that, restore a snapshot.",
+        )),
     }
+    steps.push(step("Clear the alarm:", case.etcdctl(id, &["alarm", "disarm"])));
+    let cause = format!(
+        "A CORRUPT alarm is active, and names {}.",
+        named.map_or("no current member".into(), |member| member.label())
+    );
+    Finding { problem: "corrupt", cause, steps }
 }
