@@ -76,6 +76,7 @@ lint: build-tools
 	@$(install) shellcheck=shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test '*' -- -D warnings
+	deny=$$(tests/tools/get-cargo-deny); "$$deny" --locked check licenses bans sources
 	shellcheck .ci/run tests/tools/* tests/kubernetes/boot
 
 build-tools:

@@ -10,7 +10,9 @@ fn role(seen: &Seen) -> &'static str {
     match (seen.member.is_learner, seen.look.is_leader()) {
         (true, _) => "learner",
         (_, true) => "leader",
-        _ => "follower",
+        _ if seen.look.applied().is_some() => "follower",
+        // It did not say, and may well be the leader.
+        _ => "voter",
     }
 }
 
