@@ -156,12 +156,13 @@ fn judge(prober: &Prober, right: Right, [started, live, ready]: [bool; 3]) -> &'
     }
 }
 
-fn play((_, right, make): (&str, Right, Make)) -> [Option<&'static str>; 6] {
+fn play((name, right, make): (&str, Right, Make)) -> [Option<&'static str>; 6] {
     let network = Network::private().expect("the scoreboard needs root");
     let (cluster, subject) = make(&network);
     let (member, sidecar) = (&cluster[subject], &Sidecar::beside(&cluster[subject]));
     lab::endure(WEDGE_DEADLINE);
-    std::thread::scope(|scope| {
+    let log = sidecar.log();
+    let row = std::thread::scope(|scope| {
         let asked = PROBERS
             .each_ref()
             .map(|prober| prober.probes.map(|ask| scope.spawn(move || passes(ask, member, sidecar))));
@@ -171,7 +172,11 @@ fn play((_, right, make): (&str, Right, Make)) -> [Option<&'static str>; 6] {
             let [started, live, ready] = answers.map(|answer| answer.join().unwrap());
             Some(judge(prober, right, [started?, live?, ready?]))
         })
-    })
+    });
+    if row[5] != Some("ok") {
+        eprintln!("etcd-vitals was wrong on \"{name}\". Its log:\n{log}");
+    }
+    row
 }
 
 fn main() -> ExitCode {

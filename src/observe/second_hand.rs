@@ -43,15 +43,18 @@ enum Answer {
 }
 
 async fn serializable(observer: &Observer) {
-    let began = Instant::now();
+    let mut began = Instant::now();
     let read = match check(observer, Call::Serializable, "/readyz/serializable_read").await {
         Answer::Read(read) => Some(read),
         // Versions that old give Status to anyone, and it waits for the backend as a read does.
-        Answer::NoSuchRoute => match first_hand::attempt(observer, Call::Status, None).await {
-            Ok(_) => Some(Read::Ok),
-            Err(Problem::Hang) => Some(Read::Hang),
-            Err(_) => None,
-        },
+        Answer::NoSuchRoute => {
+            began = Instant::now();
+            match first_hand::attempt(observer, Call::Status, None).await {
+                Ok(_) => Some(Read::Ok),
+                Err(Problem::Hang) => Some(Read::Hang),
+                Err(_) => None,
+            }
+        }
         Answer::None => None,
     };
     observer.update(|needs| {

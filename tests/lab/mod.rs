@@ -42,7 +42,7 @@ pub fn until_within<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T
             Ok(value) => return value,
             Err(why) => assert!(began.elapsed() < patience, "gave up waiting: {why}"),
         }
-        std::thread::sleep(Duration::from_millis(25));
+        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

@@ -208,7 +208,7 @@ impl Sidecar {
             loop {
                 match web::get(&url)? {
                     (200, _) if stopped.load(Ordering::Relaxed) => return Ok(()),
-                    (200, _) => std::thread::sleep(Duration::from_millis(40)),
+                    (200, _) => std::thread::sleep(Duration::from_millis(50)),
                     (code, body) => return Err(format!("{url} answered {code}: {body}")),
                 }
             }

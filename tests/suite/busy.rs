@@ -6,7 +6,7 @@ use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, serve, url_flags};
 use crate::lab::strace::Delay;
-use crate::lab::{alone, endure, faults, until_true};
+use crate::lab::{endure, faults, until_true};
 
 #[test]
 fn a_long_defrag_is_busy_whenever_the_sidecar_started() {
@@ -82,18 +82,6 @@ fn a_wedged_member_restarted_unseen_into_a_long_load_inherits_nothing() {
     sidecars.iter().for_each(Sidecar::expect_serving);
     livez.assert_never_failed();
     sidecars.iter().for_each(|sidecar| sidecar.expect_metric("etcd_restarts_total", 1.0));
-}
-
-#[test]
-fn one_expensive_txn_makes_every_member_busy() {
-    alone();
-    let cluster = faults::cluster_for_expensive_txn();
-    let sidecars: Vec<_> = cluster.iter().map(Sidecar::serving).collect();
-    let watches: Vec<_> = sidecars.iter().map(|sidecar| sidecar.watch("/livez")).collect();
-    faults::expensive_txn(&cluster);
-    sidecars[0].expect_lasting("busy", "burning CPU");
-    sidecars.iter().for_each(|sidecar| sidecar.expect("busy", "burning CPU"));
-    watches.into_iter().for_each(|livez| livez.assert_never_failed());
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod lab;
 
 mod abuse;
 mod alarms;
+mod alone;
 mod auth;
 mod busy;
 mod commands;

@@ -4,10 +4,10 @@ use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::network::Network;
 use crate::lab::sidecar::{Sidecar, serve, url_flags};
-use crate::lab::{alone, faults, until, until_true};
+use crate::lab::{faults, until, until_true};
 
 #[track_caller]
-fn expect_no_quorum(sidecar: &Sidecar, reason: &str) {
+pub fn expect_no_quorum(sidecar: &Sidecar, reason: &str) {
     sidecar.expect_lasting("no_quorum", reason);
     for query in ["exclude=NORAFTLEADER", "serializable=true", "consistency=s"] {
         for route in ["readyz", "health"] {
@@ -168,21 +168,6 @@ fn a_follower_behind_a_link_that_drops_large_packets_is_not_blamed() {
     network.heal();
     sidecar.expect_serving();
     livez.assert_never_failed();
-}
-
-#[test]
-fn a_follower_that_waits_for_a_defragmenting_leaders_snapshot_is_not_blamed() {
-    alone();
-    let Some(network) = Network::private() else { return };
-    let mut cluster = faults::cluster_for_network_faults(&network);
-    let sidecar = Sidecar::serving(&cluster[1]);
-    let livez = sidecar.watch("/livez");
-    faults::starve_of_snapshot(&network, &mut cluster, 1);
-    expect_no_quorum(&sidecar, "not fed");
-    cluster[0].end_delay();
-    sidecar.expect_serving();
-    livez.assert_never_failed();
-    assert_eq!(cluster[1].metric("etcd_network_snapshot_receive_success"), Some(1.0));
 }
 
 #[test]
