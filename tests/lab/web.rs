@@ -4,6 +4,9 @@ use std::time::Duration;
 
 pub fn agent(timeout: Duration) -> ureq::Agent {
     ureq::Agent::config_builder()
+        .input_buffer_size(16 << 10)
+        .output_buffer_size(4 << 10)
+        .max_response_header_size(8 << 10)
         .http_status_as_error(false)
         .proxy(None)
         .timeout_global(Some(timeout))
