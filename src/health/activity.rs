@@ -59,6 +59,14 @@ impl Activity {
         sent
     }
 
+    /// The backend has answered, so a defrag or snapshot in the last scrape can excuse nothing more.
+    pub fn forget_blocking_work(&mut self) {
+        if let Some((_, scrape)) = &mut self.last {
+            scrape.defragmenting.take_if(|active| *active);
+            scrape.applying_snapshot = false;
+        }
+    }
+
     /// The latest scrape of this run, however old: `/metrics` can hang in the very defrag it reported.
     pub fn last(&self) -> Option<(Instant, &Scrape)> {
         self.last.as_ref().map(|(at, scrape)| (*at, scrape))

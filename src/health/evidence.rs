@@ -114,6 +114,7 @@ impl Evidence {
         let new_term = self.facts.term.is_some_and(|term| term != status.term);
         self.record_raft(role, new_term, status.committed, status.applied, now);
         self.alarms = Some(status.alarms);
+        self.activity.forget_blocking_work();
         let facts = &mut self.facts;
         facts.member_id = Some(status.member_id);
         facts.cluster_id = Some(status.cluster_id);

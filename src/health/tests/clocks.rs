@@ -60,6 +60,14 @@ fn a_defrag_is_remembered_when_the_scrapes_hang() {
 }
 
 #[test]
+fn a_freeze_between_the_end_of_a_defrag_and_the_next_scrape_is_a_stall() {
+    let mut model = Model::healthy();
+    model.live(Defrag, 5);
+    model.tell(Observation::Status(Status { leader_id: 1, ..Status::default() }));
+    assert!(model.live(Frozen, 70).is_some());
+}
+
+#[test]
 fn progress_and_elections_zero_the_stall_clock() {
     for (stall, relief) in [(StuckDb, CatchingUp), (StuckWal, Leaderless)] {
         let mut model = Model::healthy();
