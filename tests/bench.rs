@@ -15,9 +15,6 @@ use lab::{endure, until, until_true, web};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-/// Holds one of the sidecar's seldom scrapes and renewals, and two surveys.
-const WINDOW_SECONDS: u32 = 60;
-
 fn row(figure: &str, ours: f64, peer: &str, theirs: f64, target: &str) {
     println!("| {figure} | {ours:.2} | {peer}: {theirs:.2} | {:.2} | {target} |", ours / theirs);
 }
@@ -102,12 +99,14 @@ fn steady_state(pki: &Pki, size: usize, keys: usize) {
         };
         [cpu_millis(&sidecars[0].process), cpu_millis(&exporter), etcd(unprobed), etcd(stock), etcd(ours)]
     };
+    // One survey of the peers, and with it the sidecar's other seldom work.
+    let window = 20 * size as u32;
     seconds(5);
     let before = totals();
-    seconds(WINDOW_SECONDS);
+    seconds(window);
     let after = totals();
     let [own, exporters, idle, under_stock, under_ours] =
-        std::array::from_fn(|index| (after[index] - before[index]) / f64::from(WINDOW_SECONDS));
+        std::array::from_fn(|index| (after[index] - before[index]) / f64::from(window));
     let (job, mebibytes) =
         (format!("{size} members, {keys} keys"), |process: &Process| process.memory("VmRSS") as f64 / 1024.0);
     row(

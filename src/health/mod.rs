@@ -98,11 +98,9 @@ impl Health {
     }
 
     fn fresh_survey(&self) -> Option<Arc<Survey>> {
-        let limit = self.policy.survey_interval() + self.policy.longest_survey() * 2;
-        self.survey
-            .as_ref()
-            .filter(|(began, _)| self.last_step - *began <= limit)
-            .map(|(_, survey)| survey.clone())
+        let (began, survey) = self.survey.as_ref()?;
+        let limit = self.policy.survey_interval(survey) + self.policy.longest_survey() * 2;
+        (self.last_step - *began <= limit).then(|| survey.clone())
     }
 
     fn advance(&mut self, now: Instant) {
@@ -203,6 +201,7 @@ impl Health {
         Verdict {
             split_brain: split.is_some(),
             cluster,
+            cluster_age: self.survey.as_ref().map_or(Duration::ZERO, |(began, _)| view.now - *began),
             state,
             reason,
             failures,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::cluster::Survey;
+
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub interval: Duration,
@@ -21,9 +23,10 @@ impl Policy {
         self.timeout * 3 / 2
     }
 
-    /// How often the peers are looked at while all is well here.
-    pub fn survey_interval(&self) -> Duration {
-        self.interval * 30
+    /// How often the peers are looked at while all is well here. Every sidecar looks at every member,
+    /// so a larger cluster is looked at less often, and each member's cost stays the same.
+    pub fn survey_interval(&self, last: &Survey) -> Duration {
+        self.interval * 20 * (last.peers().count() as u32 + 1)
     }
 
     /// A survey has two rounds.

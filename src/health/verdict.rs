@@ -1,6 +1,7 @@
 //! The decision's result: a state, and the checks behind each probe.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::cluster::Survey;
 use super::evidence::{Facts, Role};
@@ -134,6 +135,7 @@ pub struct Verdict {
     pub restarts: u64,
     /// The last survey, unless it is stale.
     pub cluster: Option<Arc<Survey>>,
+    pub cluster_age: Duration,
     pub split_brain: bool,
 }
 

@@ -55,7 +55,7 @@ pub fn render(report: &Report) -> impl IntoResponse + use<> {
                         @for (column, cell) in COLUMNS.iter().zip(&row) { td { @if *column == "state" { (badge(cell)) } @else { (cell) } } }
                     } }
                 } }
-                p { (overview::margin(survey)) " Each member's state is from one recent look from outside." }
+                p { (overview::margin(survey)) " Each member's state is from one look from outside, " (verdict.cluster_age.as_secs()) " s ago." }
             } @else {
                 p { "No member list has been seen lately." }
             }

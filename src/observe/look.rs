@@ -5,7 +5,7 @@ use std::time::Duration;
 use etcd_client::Client;
 use hyper::header::HeaderValue;
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, oneshot};
 
 use super::deadline::within;
 use super::dial::{self, Dialer};
@@ -52,7 +52,7 @@ impl Target {
 pub struct Looker {
     pub dialer: Dialer,
     pub timeout: Duration,
-    /// Also scrape members that give their Status, for their quota and their defrag gauge.
+    /// Ask every port, and scrape even members that give their Status, for their quota and defrag gauge.
     pub thorough: bool,
     /// One token serves the whole cluster.
     pub token: Mutex<Option<HeaderValue>>,
@@ -64,9 +64,20 @@ pub struct Looker {
 impl Looker {
     pub async fn look(&self, target: &Target) -> Look {
         let mut look = Look { client_url: target.client.as_ref().map(Url::to_string), ..Look::default() };
-        let client =
-            async { within(self.timeout, self.client_port(target.client.as_ref()?, &mut look)).await };
-        let peer = async { Some(self.peer_port(target.peer.as_ref()?).await) };
+        let (tell, has_roster) = oneshot::channel();
+        let client = async {
+            if let Some(url) = &target.client {
+                within(self.timeout, self.client_port(url, &mut look)).await;
+            }
+            let _ = tell.send(look.roster.is_some());
+        };
+        let peer = async {
+            // A client port that gives the member list at once saves etcd a second handshake.
+            if !self.thorough && within(self.timeout / 10, has_roster).await == Some(Ok(true)) {
+                return None;
+            }
+            Some(self.peer_port(target.peer.as_ref()?).await)
+        };
         let metrics = async {
             fetch_metrics(&self.dialer, target.metrics.as_ref().filter(|_| self.thorough)?, self.timeout)
                 .await

@@ -42,7 +42,8 @@ pub async fn follow(observer: Arc<Observer>) {
         observer.send(Event::Sample(Sample { began: turn.began, observation })).await;
         // However often /safe-to-stop is asked, the peers are asked at most once an interval.
         tokio::time::sleep_until((turn.began + policy.interval).into()).await;
-        let pace = |needs: &Needs| if needs.in_trouble() { policy.timeout } else { policy.survey_interval() };
+        let idle = policy.survey_interval(&last);
+        let pace = |needs: &Needs| if needs.in_trouble() { policy.timeout } else { idle };
         tokio::select! {
             () = observer.rest(turn, pace) => {}
             () = observer.until(|needs| needs.surveys_asked != surveys_asked) => {}
