@@ -99,8 +99,8 @@ fn steady_state(pki: &Pki, size: usize, keys: usize) {
         };
         [cpu_millis(&sidecars[0].process), cpu_millis(&exporter), etcd(unprobed), etcd(stock), etcd(ours)]
     };
-    // One survey of the peers, and with it the sidecar's other seldom work.
-    let window = 20 * size as u32;
+    // A whole number of the sidecar's surveys, and one of the collections that Go forces every two minutes.
+    let window = 120_u32.next_multiple_of(20 * size as u32);
     seconds(5);
     let before = totals();
     seconds(window);

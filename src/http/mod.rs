@@ -8,9 +8,8 @@ mod statusz;
 
 use std::sync::Arc;
 
-use axum::extract::{Path, RawQuery, Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::extract::{Path, RawQuery, State};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -25,9 +24,6 @@ type Shared = State<Arc<Monitor>>;
 
 /// Carries the state and its reason, and tells `etcd-vitals probe` that a sidecar has answered.
 pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
-
-/// Holds every exclusion that exists several times over.
-const MAX_URL_BYTES: usize = 2048;
 
 pub fn routes(monitor: Arc<Monitor>, bell: SurveyBell) -> Router {
     let safe_to_stop = move |State(monitor): Shared| {
@@ -60,17 +56,13 @@ pub fn routes(monitor: Arc<Monitor>, bell: SurveyBell) -> Router {
         StatusCode::NOT_FOUND,
         "no such route; try /, /livez, /readyz, /startupz, /safe-to-stop, /health, /statusz or /metrics\n",
     );
-    router.fallback(not_found).layer(middleware::from_fn(guard)).with_state(monitor)
+    router.fallback(not_found).with_state(monitor)
 }
 
 /// For a second address, open to more than the node.
 pub fn metrics_only(monitor: Arc<Monitor>) -> Router {
     let not_found = (StatusCode::NOT_FOUND, "only /metrics is served on this address\n");
-    Router::new()
-        .route("/metrics", get(metrics))
-        .fallback(not_found)
-        .layer(middleware::from_fn(guard))
-        .with_state(monitor)
+    Router::new().route("/metrics", get(metrics)).fallback(not_found).with_state(monitor)
 }
 
 async fn metrics(State(monitor): Shared) -> Response {
@@ -80,18 +72,4 @@ async fn metrics(State(monitor): Shared) -> Response {
         }
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
-}
-
-async fn guard(request: Request, next: Next) -> Response {
-    let mut response = if !matches!(*request.method(), Method::GET | Method::HEAD) {
-        (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD")], "only GET and HEAD are allowed\n")
-            .into_response()
-    } else if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
-        (StatusCode::URI_TOO_LONG, "the URL is longer than 2 KiB\n").into_response()
-    } else {
-        next.run(request).await
-    };
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
 }

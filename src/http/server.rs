@@ -1,19 +1,24 @@
 //! Accepts connections within fixed bounds, so that no client can keep a probe from being answered.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::{HeaderValue, Method, Request, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use tower::Service;
 
 /// A probe's connection lasts a millisecond, so it is never the oldest of this many.
 const MAX_CONNECTIONS: usize = 256;
@@ -21,6 +26,8 @@ const MAX_CONNECTIONS: usize = 256;
 const RESERVED_DESCRIPTORS: usize = 32;
 /// hyper's least, and so a connection's whole buffer.
 const MAX_HEAD_BYTES: usize = 8192;
+/// Holds every exclusion that exists several times over.
+const MAX_URL_BYTES: usize = 2048;
 /// Also ends idle connections. Longer than the usual scrape intervals, so those can be reused.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
 /// Holds a burst of clients while the sidecar waits for its share of CPU.
@@ -72,8 +79,9 @@ async fn connection(stream: TcpStream, routes: Router, stop: CancellationToken) 
         .header_read_timeout(HEAD_TIMEOUT)
         .max_buf_size(MAX_HEAD_BYTES)
         .half_close(true);
-    let mut connection =
-        pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+    let mut connection = pin!(
+        builder.serve_connection(TokioIo::new(stream), service_fn(|request| guard(routes.clone(), request)))
+    );
     tokio::select! {
         // A request that has arrived is read before the stop is heeded.
         biased;
@@ -83,4 +91,19 @@ async fn connection(stream: TcpStream, routes: Router, stop: CancellationToken) 
             let _ = connection.await;
         }
     }
+}
+
+/// Not a layer of the router, which would box every request twice more.
+async fn guard(mut routes: Router, request: Request<Incoming>) -> Result<Response, Infallible> {
+    let mut response = if !matches!(*request.method(), Method::GET | Method::HEAD) {
+        (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD")], "only GET and HEAD are allowed\n")
+            .into_response()
+    } else if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
+        (StatusCode::URI_TOO_LONG, "the URL is longer than 2 KiB\n").into_response()
+    } else {
+        routes.call(request).await?
+    };
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
 }

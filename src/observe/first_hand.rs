@@ -1,28 +1,56 @@
 //! The three gRPC sources.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use etcd_client::Client;
 use hyper::header::HeaderValue;
+use tokio::sync::watch;
 
 use super::deadline::within_noting_delay;
 use super::grpc::{self, Problem};
-use super::needs::Call;
+use super::needs::{Call, Turn};
 use super::{ErrorKind, Observer, link};
 use crate::health::{Contact, Observation, Port, Read};
 
 pub async fn sample(observer: Arc<Observer>, call: Call) {
+    let (mut limit, mut vouched) = (observer.policy.timeout, observer.vouched.subscribe());
     loop {
         let turn = observer.turn();
         let (mut began, mut token) = (turn.began, observer.token.borrow().value.clone());
-        let mut result = attempt(&observer, call, token.clone()).await;
+        let mut result = attempt(&observer, call, token.clone(), limit).await;
         if wants_login(&result, token.is_some()) && observer.log_in(token.take()).await {
             (began, token) = (Instant::now(), observer.token.borrow().value.clone());
-            result = attempt(&observer, call, token).await;
+            result = attempt(&observer, call, token, limit).await;
         }
-        settle(&observer, call, began, result).await;
-        observer.rest(turn, |_| observer.policy.interval).await;
+        if call == Call::Linearizable && matches!(result, Ok(_) | Err(Problem::Forbidden(_))) {
+            // It went to the backend just as a serializable read does, so that one can be saved.
+            settle(&observer, Call::Serializable, began, Ok(Observation::Serializable(Read::Ok))).await;
+            observer.vouched.send_replace(Some(turn));
+        }
+        let error = settle(&observer, call, began, result).await;
+        observer.count(call.source(), began, error).await;
+        match call {
+            Call::Serializable => limit = rest_while_vouched_for(&observer, turn, &mut vouched).await,
+            _ => observer.rest(turn, |_| observer.policy.interval).await,
+        }
+    }
+}
+
+/// Rests until a linearizable read is late, and gives the time limit for the serializable one.
+async fn rest_while_vouched_for(
+    observer: &Observer,
+    mut turn: Turn,
+    vouched: &mut watch::Receiver<Option<Turn>>,
+) -> Duration {
+    let (policy, mut grace) = (&observer.policy, Duration::ZERO);
+    loop {
+        tokio::select! {
+            // If both reads hang, this one must tell first, or the leader would get the blame.
+            () = observer.rest(turn, |_| policy.interval + grace) => return policy.timeout - grace * 2,
+            Ok(()) = vouched.changed() => {}
+        }
+        (turn, grace) = (vouched.borrow().unwrap_or(turn), policy.timeout / 30);
     }
 }
 
@@ -39,6 +67,7 @@ pub async fn attempt(
     observer: &Observer,
     call: Call,
     token: Option<HeaderValue>,
+    limit: Duration,
 ) -> Result<Observation, Problem> {
     let work = async {
         let client = &mut observer.client(token).await?;
@@ -57,10 +86,15 @@ pub async fn attempt(
         })
     };
     let on_slow = || observer.note_slow(call);
-    within_noting_delay(observer.policy.timeout, work, on_slow).await.unwrap_or(Err(Problem::Hang))
+    within_noting_delay(limit, work, on_slow).await.unwrap_or(Err(Problem::Hang))
 }
 
-async fn settle(observer: &Observer, call: Call, began: Instant, result: Result<Observation, Problem>) {
+async fn settle(
+    observer: &Observer,
+    call: Call,
+    began: Instant,
+    result: Result<Observation, Problem>,
+) -> Option<ErrorKind> {
     use Problem::*;
     let read = |read| match call {
         Call::Serializable => Some(Observation::Serializable(read)),
@@ -82,7 +116,6 @@ async fn settle(observer: &Observer, call: Call, began: Instant, result: Result<
         }
         (Err(Other(why)), _) => (None, Some(ErrorKind::Protocol), Some(why)),
     };
-    observer.count(call.source(), began, error).await;
     if error.is_none() {
         observer.report(began, Observation::Port(Port::Client, Contact::Answered)).await;
     }
@@ -102,6 +135,7 @@ async fn settle(observer: &Observer, call: Call, began: Instant, result: Result<
     if before != after {
         observer.report(Instant::now(), Observation::Denied(after)).await;
     }
+    error
 }
 
 impl Observer {

@@ -89,6 +89,8 @@ pub struct Observer {
     needs: watch::Sender<Needs>,
     link: watch::Sender<link::State>,
     token: watch::Sender<login::Token>,
+    /// The last turn whose linearizable read also proved the serializable one.
+    vouched: watch::Sender<Option<needs::Turn>>,
 }
 
 impl Observer {
@@ -103,6 +105,7 @@ impl Observer {
             needs: watch::Sender::default(),
             link: watch::Sender::default(),
             token: watch::Sender::default(),
+            vouched: watch::Sender::default(),
         };
         Ok((observer, receiver))
     }

@@ -49,7 +49,7 @@ async fn serializable(observer: &Observer) {
         // Versions that old give Status to anyone, and it waits for the backend as a read does.
         Answer::NoSuchRoute => {
             began = Instant::now();
-            match first_hand::attempt(observer, Call::Status, None).await {
+            match first_hand::attempt(observer, Call::Status, None, observer.policy.timeout).await {
                 Ok(_) => Some(Read::Ok),
                 Err(Problem::Hang) => Some(Read::Hang),
                 Err(_) => None,

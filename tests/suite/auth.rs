@@ -41,7 +41,7 @@ fn it_logs_in_only_once_auth_is_on_and_again_after_a_restart() {
     sidecar.expect_metric(LOGINS, 1.0);
     let index = || member.metric("etcd_server_proposals_committed_total").unwrap();
     let before = index();
-    sidecar.take_samples("serializable_read", 10);
+    sidecar.take_samples("linearizable_read", 10);
     assert_eq!((sidecar.metric(LOGINS), sidecar.metric("second_hand"), index()), (1.0, 0.0, before));
     readyz.assert_never_failed();
 
@@ -73,7 +73,7 @@ fn a_user_with_no_permissions_is_enough() {
     member.admin().enable_auth(PASSWORD);
     let sidecar = logged_in(&member, "vitals", PASSWORD);
     sidecar.expect_serving();
-    sidecar.take_samples("serializable_read", 4);
+    sidecar.take_samples("linearizable_read", 4);
     assert_eq!(sidecar.metric("second_hand") == 1.0, status_is_for_root_only());
     member.auth = true;
     member.start_defrag();
@@ -93,7 +93,7 @@ fn a_certificates_common_name_needs_no_login() {
     for name in ["root", "vitals", "nobody"] {
         let sidecar = Sidecar::with(&member, &pki.flags(name));
         sidecar.expect_serving();
-        sidecar.take_samples("serializable_read", 2);
+        sidecar.take_samples("linearizable_read", 2);
         assert_eq!(
             sidecar.metric("second_hand") == 1.0,
             name != "root" && status_is_for_root_only(),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
+use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
 use crate::lab::process::output;
 use crate::lab::sidecar::{STALL_TIMEOUT, Sidecar, TIMEOUT, WEDGE_DEADLINE, serve};
@@ -115,6 +116,21 @@ fn a_thousand_probes_cause_no_call_to_etcd() {
         assert_eq!(sidecar.code(path), 200);
     }
     assert_eq!(calls(), (before.0, before.1 + 2.0));
+}
+
+#[test]
+fn the_serializable_read_is_made_only_while_the_linearizable_one_fails() {
+    let mut cluster = Cluster::plan(2, |_| ()).started();
+    // So long a timeout that no hiccup of the machine makes a read late.
+    let sidecar = Sidecar::with(&cluster[0], &["--timeout=1m", "--stall-timeout=1m"]);
+    sidecar.expect_serving();
+    sidecar.take_samples("linearizable_read", 2);
+    let before = sidecar.samples("serializable_read");
+    sidecar.take_samples("linearizable_read", 12);
+    assert_eq!(sidecar.samples("serializable_read"), before);
+    cluster[1].kill();
+    sidecar.take_samples("serializable_read", 3);
+    assert_eq!(sidecar.code("/readyz/serializable_read"), 200);
 }
 
 #[test]
