@@ -32,7 +32,7 @@ pub struct Report {
 pub struct Monitor {
     inner: Mutex<Inner>,
     pub metrics: Metrics,
-    policy: Policy,
+    pub policy: Policy,
     /// Told of each new survey.
     surveyed: watch::Sender<()>,
 }

@@ -164,11 +164,10 @@ fn one_shot(member: &Member, sidecar: &Sidecar, pki: &Pki) {
     let theirs = cost(
         etcdctl().args(["endpoint", "health", "--endpoints", &member.client_url]).args(pki.flags("vitals")),
     );
-    row("CPU for one probe, ms", ours.0, "`etcdctl endpoint health`", theirs.0, "at most 0.1");
-    println!(
-        "| Raft entries for one probe | {} | `etcdctl endpoint health`: {} | | none |",
-        ours.1, theirs.1
-    );
+    let version = run(etcdctl().arg("version"));
+    let peer = format!("`etcdctl endpoint health`, {}", version.split_whitespace().nth(2).unwrap());
+    row("CPU for one probe, ms", ours.0, &peer, theirs.0, "at most 0.1");
+    println!("| Raft entries for one probe | {} | {peer}: {} | | none |", ours.1, theirs.1);
 }
 
 fn answer_time(situation: &str, member: &Member, sidecar: &Sidecar) {

@@ -11,7 +11,8 @@ use lab::cluster::Cluster;
 use lab::faults;
 use lab::member::Member;
 use lab::network::Network;
-use lab::sidecar::{Sidecar, WEDGE_DEADLINE};
+use lab::process::said;
+use lab::sidecar::{Sidecar, WEDGE_DEADLINE, command, url_flags};
 use lab::strace::Delay;
 use nix::sys::signal::Signal;
 
@@ -57,7 +58,7 @@ const FAULTS: [Fault; 13] = [
 struct Soak {
     cluster: Cluster,
     sidecars: Vec<Sidecar>,
-    /// By member: since when it is probed. `None` while its node is off or its sidecar is paused.
+    /// By member: since when it is probed. `None` while its node is off.
     probed_from: [Option<Instant>; 3],
     failures: [u32; 3],
     /// The members that a restart would help just now.
@@ -86,8 +87,12 @@ impl Soak {
         if self.probed_from[index].is_none_or(|from| from > Instant::now()) {
             return;
         }
-        let (code, reason) = self.sidecars[index].get("/livez");
-        self.failures[index] = if code == 200 { 0 } else { self.failures[index] + 1 };
+        // As the manifests do it, so with a paused sidecar the probe looks for itself.
+        let url = format!("--url={}", self.sidecars[index].url(""));
+        let (code, reason) = said(
+            command("probe").args(["livez", &url, "--deadline=3s"]).args(url_flags(&self.cluster[index])),
+        );
+        self.failures[index] = if code == 0 { 0 } else { self.failures[index] + 1 };
         if self.failures[index] < FAILURE_THRESHOLD {
             return;
         }
@@ -125,10 +130,7 @@ impl Soak {
             LongDefrag => member.start_defrag(),
             SlowDisk => member.delay(Delay::every_sync(Duration::from_millis(150))),
             LongLoad => faults::restart_into_long_load(member),
-            PausedSidecar => {
-                self.probed_from[index] = None;
-                self.sidecars[index].process.signal(Signal::SIGSTOP);
-            }
+            PausedSidecar => self.sidecars[index].process.signal(Signal::SIGSTOP),
             DefragAndPartition => {
                 member.start_defrag();
                 network.isolate(&self.cluster, next);
@@ -168,7 +170,6 @@ impl Soak {
             if !self.cluster[index].is_running() {
                 self.start(index);
             }
-            self.probed_from[index].get_or_insert(Instant::now());
         }
         let recovered = |soak: &Self| {
             soak.cluster.iter().all(|member| member.admin().read().is_ok())

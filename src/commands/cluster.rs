@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::SystemTime;
 
@@ -136,16 +137,24 @@ pub fn doctor(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
     let settings = ClusterSettings::resolve(flags, env)?;
     let Examined { survey, expiring } = examine(&settings)?;
     let (connection, identity) = (&settings.connection, &settings.connection.identity);
-    let (folder, wal_dir) = (identity.data_dir.clone(), connection.wal_dir.clone());
+    let (folder, wal_dir) = (identity.data_dir.clone(), identity.wal_dir.clone().map(PathBuf::from));
     // On a stuck disk this read would never return.
     let read = move || {
         Ok(folder
             .map_or(Data::Unreadable, |folder| observe::read_data_dir(folder.as_ref(), wal_dir.as_deref())))
     };
     let data = with_deadline(settings.timeout, read).unwrap_or(Data::Unreadable);
-    let findings =
-        Case { survey: &survey, identity, data, etcdctl_flags: etcdctl_flags(connection), expiring }
-            .findings();
+    let is_set = |(name, value): &(&String, &String)| name.starts_with("ETCDCTL_") && !value.is_empty();
+    let etcdctl_variables = env.iter().filter(is_set).map(|(name, _)| name.clone()).collect();
+    let findings = Case {
+        survey: &survey,
+        identity,
+        data,
+        etcdctl_flags: etcdctl_flags(connection),
+        etcdctl_variables,
+        expiring,
+    }
+    .findings();
     let unchecked = match (&identity.name, data) {
         (None, _) => Some(
             "This member's name and peer URL are not known, so its membership was not checked. Give --etcd-config, or its ETCD_* variables.",

@@ -126,8 +126,7 @@ fn done(result: Result<(), impl Into<Failure>>) -> Result<ExitCode, Failure> {
 
 /// One thread is plenty, and the smallest.
 fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     // A name lookup cannot be cancelled, and must not hold up the exit.
     runtime.shutdown_background();

@@ -10,6 +10,7 @@ use hyper::StatusCode;
 use super::{Failure, block_on, say, with_deadline};
 use crate::config::{Connection, Env, ProbeFlags, ProbeSettings, Url};
 use crate::health::{self, Probe, State};
+use crate::http::{ENDPOINT_HEADER, VERDICT_HEADER};
 use crate::monitor::Monitor;
 use crate::observe::{self, Observer};
 
@@ -51,12 +52,12 @@ pub fn run(question: Question, flags: &ProbeFlags, env: &Env) -> Result<ExitCode
 
 fn ask_until_good(question: Question, flags: &ProbeFlags, env: &Env) -> Result<Answer, Failure> {
     let default_deadline = if question == Question::SafeToStop { "30s" } else { "5s" };
-    let ProbeSettings { url, deadline, wait } = ProbeSettings::resolve(flags, default_deadline, env)?;
+    let settings = ProbeSettings::resolve(flags, default_deadline, env)?;
+    let ProbeSettings { deadline, wait, .. } = settings;
     let began = Instant::now();
     loop {
-        let (url, flags, env) = (url.clone(), flags.clone(), env.clone());
-        let answer =
-            with_deadline(deadline, move || block_on(decide(question, &url, deadline, &flags, &env))?)?;
+        let (settings, flags, env) = (settings.clone(), flags.clone(), env.clone());
+        let answer = with_deadline(deadline, move || block_on(decide(question, settings, &flags, &env))?)?;
         if answer.0 || wait.is_none_or(|wait| began.elapsed() + WAIT_PACE > wait) {
             return Ok(answer);
         }
@@ -66,24 +67,30 @@ fn ask_until_good(question: Question, flags: &ProbeFlags, env: &Env) -> Result<A
 
 async fn decide(
     question: Question,
-    url: &Url,
-    deadline: Duration,
+    ProbeSettings { url, about, deadline, .. }: ProbeSettings,
     flags: &ProbeFlags,
     env: &Env,
 ) -> Result<Answer, Failure> {
     // The sidecar answers the probes from memory, but first asks the peers whether it is safe to stop.
     let for_sidecar = if question == Question::SafeToStop { deadline * 2 / 3 } else { deadline / 4 };
     let for_etcd = (deadline - for_sidecar) * 4 / 5;
-    let why =
-        match observe::ask(url, &format!("/{}", question.name()), crate::http::VERDICT_HEADER, for_sidecar)
-            .await
-        {
-            Ok((status @ (StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE), Some(verdict))) => {
-                return Ok((status == StatusCode::OK, verdict));
-            }
-            Ok(_) => "something else answers there".into(),
-            Err(why) => why,
-        };
+    let is_another = |endpoint: &str| {
+        about
+            .as_ref()
+            .zip(Url::parse(endpoint, false).ok())
+            .is_some_and(|(ours, its)| !ours.is_same_listener(&its))
+    };
+    let (path, headers) = (format!("/{}", question.name()), [VERDICT_HEADER, ENDPOINT_HEADER]);
+    let why = match observe::ask(&url, &path, headers, for_sidecar).await {
+        Ok((_, [_, Some(endpoint)])) if is_another(&endpoint) => {
+            format!("the one there watches {endpoint}; give --url if that is this member")
+        }
+        Ok((status @ (StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE), [Some(verdict), _])) => {
+            return Ok((status == StatusCode::OK, verdict));
+        }
+        Ok(_) => "something else answers there".into(),
+        Err(why) => why,
+    };
     // Read only now: a mistake here must not hide the sidecar's verdict.
     let connection = Connection::resolve_alone(&flags.connection, env)?;
     let (passed, reason) = match question {

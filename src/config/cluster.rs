@@ -1,6 +1,5 @@
 //! Settings for the commands that look at the whole cluster, and the member's own place in it.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::etcd::EtcdSettings;
@@ -79,7 +78,7 @@ impl ClusterSettings {
 }
 
 /// A value that cannot be read is left out: none of this is needed for the probes.
-pub fn identity(etcd: &EtcdSettings) -> (Identity, Option<PathBuf>) {
+pub fn identity(etcd: &EtcdSettings) -> Identity {
     let text = |key| etcd.get(key).map(|given| given.text).filter(|text| !text.contains('$'));
     let items = |key| -> Vec<String> {
         let list = etcd.get(key).map(|given| given.text).unwrap_or_default();
@@ -104,12 +103,12 @@ pub fn identity(etcd: &EtcdSettings) -> (Identity, Option<PathBuf>) {
                 .map(|(_, url)| url.clone()),
         );
     }
-    let identity = Identity {
+    Identity {
         joins_existing: text("initial-cluster-state").is_some_and(|state| state == "existing"),
         data_dir: text("data-dir").or_else(|| Some(format!("{}.etcd", name.as_ref()?))),
         name: name.filter(|_| !peer_urls.is_empty()),
         peer_urls,
         initial_cluster,
-    };
-    (identity, text("wal-dir").map(Into::into))
+        wal_dir: text("wal-dir"),
+    }
 }

@@ -1,6 +1,6 @@
 //! Where the member listens, and the credentials for it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use super::etcd::EtcdSettings;
@@ -19,7 +19,6 @@ pub struct Connection {
     pub tls: TlsSettings,
     pub login: Option<Login>,
     pub identity: Identity,
-    pub wal_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -148,8 +147,8 @@ impl Connection {
         if endpoint.tls {
             borrow_tls_settings(&mut tls, &etcd, resolver);
         }
-        let (identity, wal_dir) = super::cluster::identity(&etcd);
-        Some(Self { endpoint, metrics, metrics_is_separate, peer, tls, login, identity, wal_dir })
+        let identity = super::cluster::identity(&etcd);
+        Some(Self { endpoint, metrics, metrics_is_separate, peer, tls, login, identity })
     }
 }
 
@@ -254,6 +253,12 @@ fn login(flags: &ConnectionFlags, resolver: &mut Resolver) -> Option<Login> {
                 format!("{} has no password to go with it; add --password-file", user.origin)
             }
             (None, Some(file)) => format!("{} has no user to go with it; add --user", file.origin),
+            (Some(_), Some(file)) if !file.text.contains('/') && !Path::new(&file.text).exists() => {
+                format!(
+                    "{} names no file, and is not shown in case it is the password; give the file's path",
+                    file.origin
+                )
+            }
             (Some(user), Some(password_file)) => {
                 resolver.note("user", &user.text, &user.origin);
                 let login =

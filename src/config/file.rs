@@ -25,7 +25,12 @@ pub struct FileError {
 
 impl File {
     pub fn shown(&self) -> String {
-        one_line(&self.path.to_string_lossy())
+        let path = self.path.to_string_lossy();
+        // A Secret's key in a variable is an easy slip. The second is the first in base64.
+        if ["-----BEGIN", "LS0tLS1CRUdJT", "\n"].iter().any(|sign| path.contains(sign)) {
+            return "(not shown, since it looks like a file's content and must be its path)".into();
+        }
+        one_line(&path)
     }
 
     pub fn error(&self, problem: impl Into<String>) -> FileError {

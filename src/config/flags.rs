@@ -67,7 +67,7 @@ pub struct ServeFlags {
     /// text or json [default: text]
     #[arg(long, value_name = "FORMAT")]
     pub log_format: Option<String>,
-    /// off, error, warn, info or debug [default: info]
+    /// off, error, warn or info [default: info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: Option<String>,
     #[command(flatten)]

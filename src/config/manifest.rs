@@ -17,15 +17,19 @@ pub fn etcd_flags(documents: &[Value], own_env: &Env) -> Result<BTreeMap<String,
     let container = etcd_container(documents)?;
     let mut env = Env::new();
     let mut flags = BTreeMap::new();
+    if list(&container["envFrom"]).next().is_some() {
+        // Those are not in the file, so we need the same. The default port would make a sound etcd look down.
+        flags.insert("listen-client-urls".into(), "$(ETCD_LISTEN_CLIENT_URLS)".into());
+        let own = own_env.iter().filter(|(_, value)| !value.is_empty());
+        flags.extend(own.filter_map(|(name, value)| Some((flag_for(name)?, value.clone()))));
+    }
     for entry in list(&container["env"]) {
         let name = as_text(&entry["name"]);
         // Only the kubelet knows a `valueFrom`, so we need to be given the same variable.
         let value =
             if entry["valueFrom"].is_null() { as_text(&entry["value"]) } else { format!("$({name})") };
         let value = expand(&value, &env, own_env)?;
-        if let Some(flag) = name.strip_prefix("ETCD_") {
-            flags.insert(flag.to_ascii_lowercase().replace('_', "-"), value.clone());
-        }
+        flags.extend(flag_for(&name).map(|flag| (flag, value.clone())));
         env.insert(name, value);
     }
 
@@ -40,6 +44,10 @@ pub fn etcd_flags(documents: &[Value], own_env: &Env) -> Result<BTreeMap<String,
     }
     let mut words = words.iter().peekable();
     while let Some(word) = words.next() {
+        // A variable that the script sets.
+        if let Some((name, value)) = word.split_once('=') {
+            flags.extend(flag_for(name).map(|flag| (flag, value.trim_end_matches(';').into())));
+        }
         let Some(flag) = word.strip_prefix('-').map(|flag| flag.trim_start_matches('-')) else { continue };
         let (name, value) = match flag.split_once('=') {
             Some(pair) => pair,
@@ -48,6 +56,10 @@ pub fn etcd_flags(documents: &[Value], own_env: &Env) -> Result<BTreeMap<String,
         flags.insert(name.into(), value.into());
     }
     Ok(flags)
+}
+
+fn flag_for(variable: &str) -> Option<String> {
+    Some(variable.strip_prefix("ETCD_")?.to_ascii_lowercase().replace('_', "-"))
 }
 
 fn list(value: &Value) -> impl Iterator<Item = &Value> {

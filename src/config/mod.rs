@@ -98,8 +98,11 @@ pub fn install_folder(flags: &ServeFlags, env: &Env) -> Option<PathBuf> {
     Resolver::new(env).given("install", &flags.install).map(|given| given.text.into())
 }
 
+#[derive(Clone)]
 pub struct ProbeSettings {
     pub url: Url,
+    /// The member that was named while its sidecar was not. The one on the default port may watch another.
+    pub about: Option<Url>,
     pub deadline: Duration,
     pub wait: Option<Duration>,
 }
@@ -116,7 +119,11 @@ impl ProbeSettings {
         let deadline = resolver.or_default("deadline", &flags.deadline, default_deadline, duration);
         // By flag only: as a variable it would reach the kubelet's probes too.
         let wait = flags.wait.as_ref().and_then(|_| resolver.optional("wait", &flags.wait, duration));
-        resolver.finish(|_| Some(Self { url: url?, deadline: deadline?, wait }))
+        let endpoint = resolver.given("endpoint", &flags.connection.endpoint);
+        let about = endpoint
+            .filter(|_| resolver.given("url", &flags.url).is_none())
+            .and_then(|given| Url::pick(&given.text, false).ok());
+        resolver.finish(|_| Some(Self { url: url?, about, deadline: deadline?, wait }))
     }
 }
 
@@ -151,5 +158,5 @@ fn log_format(text: &str) -> Result<LogFormat, String> {
 }
 
 fn log_level(text: &str) -> Result<LevelFilter, String> {
-    text.parse().map_err(|_| "not a log level; use off, error, warn, info or debug".into())
+    text.parse().map_err(|_| "not a log level; use off, error, warn or info".into())
 }

@@ -152,6 +152,28 @@ fn a_pods_flags_are_found_wherever_they_stand() {
 }
 
 #[test]
+fn variables_from_outside_the_pods_env_never_give_the_default_ports() {
+    let (from_map, urls) = (pod("envFrom: [{configMapRef: {name: etcd}}]"), "http://127.0.0.1:1234 - -");
+    assert!(urls_from(&from_map, "").contains("the variable ETCD_LISTEN_CLIENT_URLS is not set"));
+    assert_eq!(urls_from(&from_map, "ETCD_LISTEN_CLIENT_URLS=http://0.0.0.0:1234"), urls);
+    assert_eq!(urls_from(&from_map, "--endpoint=127.0.0.1:1234"), urls);
+    let script = "command: [sh, -c, 'export ETCD_LISTEN_CLIENT_URLS=http://0.0.0.0:1234; exec etcd']";
+    assert_eq!(urls_from(pod(script), ""), urls);
+}
+
+#[test]
+fn a_secret_given_in_place_of_its_path_is_not_shown() {
+    for line in [
+        "'ETCDCTL_CERT=-----BEGIN EC PRIVATE KEY----- hunter2'",
+        "ETCD_VITALS_CERT=LS0tLS1CRUdJTiBFhunter2",
+        "--user=root --password-file=hunter2",
+    ] {
+        let message = urls(line);
+        assert!(message.contains("not shown") && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
 fn etcdctls_variables_name_the_tls_files_unless_ours_do() {
     let line = "ETCDCTL_CACERT=Cargo.toml ETCDCTL_CERT=Makefile ETCDCTL_KEY=LICENSE";
     let files = |line: &str| {

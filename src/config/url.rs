@@ -83,6 +83,11 @@ impl Url {
             && (self.host() == "localhost" || self.host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback()))
     }
 
+    /// Loopback has many spellings.
+    pub fn is_same_listener(&self, other: &Self) -> bool {
+        self.address == other.address || self.is_local() && other.is_local() && self.port() == other.port()
+    }
+
     pub fn host(&self) -> &str {
         match &self.address {
             Address::Tcp { host, .. } => host,

@@ -74,11 +74,13 @@ pub fn corruption(view: View) -> Option<String> {
     ))
 }
 
-/// A loading etcd is silent too, but has never answered and has not bound its metrics listener.
+/// Until first quorum a sound etcd's client port is silent too, so then another port must be. A loading
+/// one has not bound its metrics listener, and has never answered on its peer port.
 fn is_frozen(view: View) -> bool {
-    view.contact(Port::Client) == Some(&Contact::Silent)
+    let silent = |port| view.contact(port) == Some(&Contact::Silent);
+    silent(Port::Client)
         && !view.ports().any(|(port, _)| view.contact(port).is_some_and(Contact::shows_life))
-        && (view.evidence.started || view.contact(Port::Metrics) == Some(&Contact::Silent))
+        && (view.evidence.served || silent(Port::Metrics) || view.evidence.started && silent(Port::Peer))
 }
 
 fn before_start(view: View) -> Finding {

@@ -26,7 +26,11 @@ impl Policy {
     /// How often the peers are looked at while all is well here. Every sidecar looks at every member,
     /// so a larger cluster is looked at less often, and each member's cost stays the same.
     pub fn survey_interval(&self, last: &Survey) -> Duration {
-        self.interval * 20 * (last.peers().count() as u32 + 1)
+        match last.split_brain() {
+            // Sooner, to see whether it lasts.
+            Some(_) => self.interval * 10,
+            None => self.interval * 20 * (last.peers().count() as u32 + 1),
+        }
     }
 
     /// A survey has two rounds.

@@ -9,7 +9,7 @@ mod statusz;
 use std::sync::Arc;
 
 use axum::extract::{Path, RawQuery, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -24,11 +24,13 @@ type Shared = State<Arc<Monitor>>;
 
 /// Carries the state and its reason, and tells `etcd-vitals probe` that a sidecar has answered.
 pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
+/// Says which member the verdict is about.
+pub const ENDPOINT_HEADER: &str = "etcd-vitals-endpoint";
 
 pub fn routes(monitor: Arc<Monitor>, bell: SurveyBell) -> Router {
     let safe_to_stop = move |State(monitor): Shared| {
         let asked = bell.ring();
-        async move { probes::safe_to_stop(monitor.safe_to_stop(asked).await) }
+        async move { (about(&monitor), probes::safe_to_stop(monitor.safe_to_stop(asked).await)) }
     };
     let mut router = Router::new()
         .route("/", get(async |State(monitor): Shared| page::render(&monitor.report())))
@@ -43,7 +45,7 @@ pub fn routes(monitor: Arc<Monitor>, bell: SurveyBell) -> Router {
         .route("/metrics", get(metrics));
     for probe in Probe::ALL {
         let all = async move |State(monitor): Shared, RawQuery(query)| {
-            probes::all(probe, &monitor.verdict(), &Query::parse(query))
+            (about(&monitor), probes::all(probe, &monitor.verdict(), &Query::parse(query)))
         };
         let one = async move |State(monitor): Shared, Path(check): Path<String>, RawQuery(query)| {
             probes::one(probe, &check, &monitor.verdict(), &Query::parse(query))
@@ -57,6 +59,10 @@ pub fn routes(monitor: Arc<Monitor>, bell: SurveyBell) -> Router {
         "no such route; try /, /livez, /readyz, /startupz, /safe-to-stop, /health, /statusz or /metrics\n",
     );
     router.fallback(not_found).with_state(monitor)
+}
+
+fn about(monitor: &Monitor) -> [(HeaderName, String); 1] {
+    [(const { HeaderName::from_static(ENDPOINT_HEADER) }, monitor.policy.client_address.clone())]
 }
 
 /// For a second address, open to more than the node.

@@ -1,4 +1,4 @@
-//! Reads the alarms out of `Status.errors`. The Alarm call would cost a raft entry each time.
+//! Reads the alarms out of `Status.errors` or `/health`. The Alarm call would cost a raft entry each time.
 
 use crate::health::{Alarm, AlarmKind};
 
@@ -15,6 +15,36 @@ pub fn read(errors: &[String]) -> Vec<Alarm> {
         Some(Alarm { kind, member_id: after("memberID").and_then(|id| id.parse().ok()) })
     };
     errors.iter().filter_map(alarm).take(MAX_ALARMS).collect()
+}
+
+/// `get` gives the body at a path. `None` when `/health` does not tell.
+pub async fn ask_health<F: Future<Output = Option<String>>>(get: impl Fn(String) -> F) -> Option<Vec<Alarm>> {
+    let health = async |query: &str| {
+        let body = get(format!("/health?serializable=true{query}")).await?;
+        body.contains(r#""health":"#).then_some(body)
+    };
+    if is_healthy(&health("").await?) {
+        return Some(Vec::new());
+    }
+    let both = "&exclude=NOSPACE&exclude=CORRUPT";
+    let otherwise_healthy = is_healthy(&health(both).await?);
+    let mut alarms = Vec::new();
+    for (kind, other) in [(AlarmKind::NoSpace, "&exclude=CORRUPT"), (AlarmKind::Corrupt, "&exclude=NOSPACE")]
+    {
+        let body = health(other).await?;
+        let active = if is_healthy(&body) || body.contains(r#""reason""#) {
+            body.contains(&format!("ALARM {}", kind.name()))
+        } else {
+            // 3.4 gives no reason, so the alarm must be all that was wrong, before and after.
+            (otherwise_healthy && is_healthy(&health(both).await?)).then_some(true)?
+        };
+        alarms.extend(active.then_some(Alarm { kind, member_id: None }));
+    }
+    Some(alarms)
+}
+
+pub fn is_healthy(body: &str) -> bool {
+    body.contains(r#""health":"true""#)
 }
 
 #[cfg(test)]

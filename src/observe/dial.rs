@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 
+use super::lookup::lookup;
 use super::tls::{Purpose, Tls};
 use crate::config::{Address, Connection, FileError, Url};
 use crate::health::Contact;
@@ -65,13 +66,11 @@ pub async fn connect(url: &Url) -> Result<Stream, Contact> {
             Err(error) => Err(unreachable(error)),
         },
         Address::Tcp { host, port, wildcard } => {
-            let unresolved = |error| Contact::Unreachable(format!("{UNRESOLVED} ({})", root_cause(&error)));
+            let unresolved =
+                |error: io::Error| Contact::Unreachable(format!("{UNRESOLVED} ({})", root_cause(&error)));
             let mut addresses: Vec<SocketAddr> = match url.via {
                 Some(address) => vec![address],
-                None => tokio::net::lookup_host((host.as_str(), *port))
-                    .await
-                    .map_err(|error: io::Error| unresolved(error))?
-                    .collect(),
+                None => lookup(host, *port).await.map_err(unresolved)?,
             };
             if *wildcard && addresses.iter().all(SocketAddr::is_ipv6) {
                 addresses.push((Ipv4Addr::LOCALHOST, *port).into());

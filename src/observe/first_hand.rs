@@ -103,11 +103,11 @@ async fn settle(
     };
     let (observation, error, denied) = match (result, call) {
         (Ok(observation), _) => (Some(observation), None, None),
-        // etcd gets the read index first and checks permissions second, so these prove the read.
-        (Err(NotLoggedIn(_) | Forbidden(_)), Call::Linearizable)
-        | (Err(Forbidden(_)), Call::Serializable) => (read(Read::Ok), None, None),
-        (Err(Learner), Call::Linearizable) => (read(Read::Learner), None, None),
         (Err(Hang | LeaderChanged), _) => (read(Read::Hang), Some(ErrorKind::Timeout), None),
+        (Err(problem), Call::Linearizable) if problem.as_linearizable_read().is_some() => {
+            (problem.as_linearizable_read().and_then(read), None, None)
+        }
+        (Err(Forbidden(_)), Call::Serializable) => (read(Read::Ok), None, None),
         (Err(NoConnection), _) => (None, Some(ErrorKind::Connect), None),
         (Err(Learner), _) => (None, Some(ErrorKind::Denied), Some("refused by a learner".into())),
         (Err(NotLoggedIn(why) | Forbidden(why)), _) => {

@@ -13,7 +13,7 @@ use tower::util::BoxCloneSyncService;
 use super::alarms;
 use super::greeting::Sender;
 use crate::config::Url;
-use crate::health::Status;
+use crate::health::{Read, Status};
 use crate::text::{one_line, root_cause};
 
 /// The key that `etcdctl endpoint health` reads. It need not exist, nor be readable by us.
@@ -32,6 +32,19 @@ pub enum Problem {
     /// etcd looked up our permissions, which takes the backend's lock.
     Forbidden(String),
     Other(String),
+}
+
+impl Problem {
+    /// What this error of a linearizable read says of the member, if anything.
+    pub fn as_linearizable_read(&self) -> Option<Read> {
+        match self {
+            // etcd gets the read index first and checks permissions second.
+            Self::NotLoggedIn(_) | Self::Forbidden(_) => Some(Read::Ok),
+            Self::Learner => Some(Read::Learner),
+            Self::Hang => Some(Read::Hang),
+            _ => None,
+        }
+    }
 }
 
 pub async fn client(sender: Sender, url: &Url, token: Option<HeaderValue>) -> Result<Client, Problem> {

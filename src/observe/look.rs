@@ -7,6 +7,7 @@ use hyper::header::HeaderValue;
 use serde_json::Value;
 use tokio::sync::{Mutex, oneshot};
 
+use super::alarms;
 use super::deadline::within;
 use super::dial::{self, Dialer};
 use super::greeting::{Refusal, Sender, greet};
@@ -40,6 +41,10 @@ impl Target {
         }
     }
 
+    pub fn unseen(&self) -> Look {
+        Look { client_url: self.client.as_ref().map(Url::to_string), ..Look::default() }
+    }
+
     pub fn of(member: &Member) -> Self {
         // Loopback, if it advertises that too, would be our own.
         let furthest = |urls: &[String]| {
@@ -63,7 +68,7 @@ pub struct Looker {
 
 impl Looker {
     pub async fn look(&self, target: &Target) -> Look {
-        let mut look = Look { client_url: target.client.as_ref().map(Url::to_string), ..Look::default() };
+        let mut look = target.unseen();
         let (tell, has_roster) = oneshot::channel();
         let client = async {
             if let Some(url) = &target.client {
@@ -127,18 +132,22 @@ impl Looker {
                 }
                 look.status_hung = matches!(result, Err(Problem::Hang | Problem::NoConnection));
                 if let Ok(Reply::Status(status)) = result {
-                    look.status = Some(status);
-                } else if !self.thorough {
-                    late_scrape = scrape().await;
+                    (look.alarms, look.status) = (Some(status.alarms.clone()), Some(status));
+                } else {
+                    let get = |path: String| async move {
+                        Some(Request::new(&self.dialer, url, &path).text().await.ok()?.1)
+                    };
+                    tokio::join!(async { look.alarms = alarms::ask_health(get).await }, async {
+                        if !self.thorough {
+                            late_scrape = scrape().await;
+                        }
+                    },);
                 }
             },
             async {
                 look.linearizable = match call(Question::Read).await {
-                    // etcd gets the read index before it checks permissions.
-                    Ok(_) | Err(Problem::NotLoggedIn(_) | Problem::Forbidden(_)) => Some(Read::Ok),
-                    Err(Problem::Learner) => Some(Read::Learner),
-                    Err(Problem::Hang) => Some(Read::Hang),
-                    Err(_) => None,
+                    Ok(_) => Some(Read::Ok),
+                    Err(problem) => problem.as_linearizable_read(),
                 }
             },
             async {

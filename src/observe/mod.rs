@@ -11,6 +11,7 @@ mod grpc;
 mod link;
 mod login;
 mod look;
+mod lookup;
 mod needs;
 mod once;
 mod ports;

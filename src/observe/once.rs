@@ -14,20 +14,22 @@ use crate::config::{Connection, FileError, Url};
 use crate::health::{Contact, Port};
 use crate::text::one_line;
 
-/// The status of a plain GET, and one header of the reply.
-pub async fn ask(
+/// The status of a plain GET, and some headers of the reply.
+pub async fn ask<const N: usize>(
     url: &Url,
     path: &str,
-    header: &str,
+    headers: [&str; N],
     timeout: Duration,
-) -> Result<(StatusCode, Option<String>), String> {
+) -> Result<(StatusCode, [Option<String>; N]), String> {
     let dialer = Dialer { tls: None };
     let mut request = Request::new(&dialer, url, path);
     let reply = within(timeout, request.text()).await.unwrap_or_else(|| Err(request.timed_out()));
     let (status, _) = reply.map_err(|miss| miss.describe().to_owned())?;
     Ok((
         status,
-        request.headers.get(header).map(|value| one_line(&String::from_utf8_lossy(value.as_bytes()))),
+        headers.map(|name| {
+            request.headers.get(name).map(|value| one_line(&String::from_utf8_lossy(value.as_bytes())))
+        }),
     ))
 }
 

@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use hyper::StatusCode;
 
+use super::alarms::{self, is_healthy};
 use super::deadline::within_noting_delay;
 use super::grpc::Problem;
 use super::needs::Call;
 use super::web::{self, Miss};
 use super::{Observer, Source, first_hand};
-use crate::health::{Alarm, AlarmKind, Observation, Read};
+use crate::health::{Observation, Read};
 
 /// Alarms change seldom, and etcd logs a warning for every `/health` that finds one.
 const ALARM_INTERVALS: u32 = 5;
@@ -25,7 +26,9 @@ pub async fn sample(observer: Arc<Observer>, call: Call) {
             Call::Serializable => serializable(&observer).await,
             Call::Linearizable => linearizable(&observer).await,
             Call::Status => {
-                if let Some(alarms) = alarms(&observer).await {
+                let observer = &*observer;
+                let get = |path: String| async move { Some(get(observer, &path, || ()).await.ok()?.1) };
+                if let Some(alarms) = alarms::ask_health(get).await {
                     observer.report(turn.began, Observation::Alarms(alarms)).await;
                     intervals = ALARM_INTERVALS;
                 }
@@ -108,39 +111,9 @@ async fn check(observer: &Observer, call: Call, path: &str) -> Answer {
     }
 }
 
-fn is_healthy(body: &str) -> bool {
-    body.contains(r#""health":"true""#)
-}
-
 /// Any other failure of the serializable check says too little to count toward a restart.
 fn is_etcds_timeout(body: &str, call: Call) -> bool {
     call == Call::Linearizable || body.contains("timed out") || body.contains("deadline exceeded")
-}
-
-/// `None` when `/health` does not tell.
-async fn alarms(observer: &Observer) -> Option<Vec<Alarm>> {
-    let health = async |query: &str| {
-        let (_, body) = get(observer, &format!("/health?serializable=true{query}"), || ()).await.ok()?;
-        body.contains(r#""health":"#).then_some(body)
-    };
-    if is_healthy(&health("").await?) {
-        return Some(Vec::new());
-    }
-    let both = "&exclude=NOSPACE&exclude=CORRUPT";
-    let otherwise_healthy = is_healthy(&health(both).await?);
-    let mut alarms = Vec::new();
-    for (kind, other) in [(AlarmKind::NoSpace, "&exclude=CORRUPT"), (AlarmKind::Corrupt, "&exclude=NOSPACE")]
-    {
-        let body = health(other).await?;
-        let active = if is_healthy(&body) || body.contains(r#""reason""#) {
-            body.contains(&format!("ALARM {}", kind.name()))
-        } else {
-            // 3.4 gives no reason, so the alarm must be all that was wrong, before and after.
-            (otherwise_healthy && is_healthy(&health(both).await?)).then_some(true)?
-        };
-        alarms.extend(active.then_some(Alarm { kind, member_id: None }));
-    }
-    Some(alarms)
 }
 
 async fn get(observer: &Observer, path: &str, on_slow: impl FnOnce()) -> Result<(StatusCode, String), Miss> {

@@ -8,12 +8,13 @@ use futures_util::future::join_all;
 use super::deadline::within;
 use super::dial::Dialer;
 use super::look::{Looker, MAX_MEMBERS, Target};
+use super::lookup::lookup;
 use super::needs::Needs;
 use super::{Certificate, Event, Observer};
 use crate::config::{Address, Connection, FileError, Url};
-use crate::health::cluster::{Look, Member, Seen, Survey};
+use crate::health::cluster::{Census, Look, Member, Survey};
 use crate::health::doctor::Identity;
-use crate::health::{Contact, Observation, Sample};
+use crate::health::{Observation, Sample};
 
 pub async fn follow(observer: Arc<Observer>) {
     let (policy, mut last) = (&observer.policy, Survey::default());
@@ -76,10 +77,12 @@ pub async fn survey_once(
 /// A headless Service's name stands for many members, and the first of them may be the broken one.
 async fn addresses(url: &Url, timeout: Duration) -> Vec<Url> {
     let Address::Tcp { host, port, .. } = &url.address else { return vec![url.clone()] };
-    match within(timeout, tokio::net::lookup_host((host.as_str(), *port))).await {
-        Some(Ok(found)) => {
-            found.take(MAX_MEMBERS).map(|address| Url { via: Some(address), ..url.clone() }).collect()
-        }
+    match within(timeout, lookup(host, *port)).await {
+        Some(Ok(found)) => found
+            .into_iter()
+            .take(MAX_MEMBERS)
+            .map(|address| Url { via: Some(address), ..url.clone() })
+            .collect(),
         _ => vec![url.clone()],
     }
 }
@@ -108,90 +111,10 @@ async fn survey(
     let mut looks = Looks(Vec::new());
     looks.take(looker, [local].into_iter().chain(unknown).chain(known.clone()).chain(seeds.clone())).await;
 
-    let local = looks.0[0].1.clone();
-    let rosters = looks.0.iter().map(|(_, look)| look).filter(|look| look.roster.is_some());
-    let ours = rosters.filter(|look| local.cluster_id().is_none_or(|id| look.cluster_id() == Some(id)));
-    // The last of equals wins, and the local member's own list is the one to describe it by.
-    let roster = ours.rev().max_by_key(|look| look.reads_work()).and_then(|look| look.roster.clone());
-    let members = roster.map_or_else(
-        || last.members.iter().map(|seen| seen.member.clone()).collect(),
-        |roster| roster.members,
-    );
-    let is_own = |member: &&Member| member.peer_urls.iter().any(is_own_url);
-    let local_id = local.id().or(members.iter().find(is_own).map(|member| member.id)).or(last.local_id);
-
-    // A configured peer outside our list is in somebody's list, perhaps its own, with its client URL.
-    let has_peer =
-        |member: &Member, other: &Member| member.peer_urls.iter().any(|url| other.peer_urls.contains(url));
-    let others = configured
-        .into_iter()
-        .filter(|peer| !members.iter().any(|member| has_peer(member, peer)))
-        .map(|peer| {
-            let listed = looks
-                .0
-                .iter()
-                .filter_map(|(_, look)| look.roster.as_ref())
-                .flat_map(|roster| &roster.members);
-            listed
-                .filter(|member| has_peer(member, &peer))
-                .max_by_key(|member| member.client_urls.len())
-                .cloned()
-                .unwrap_or(peer)
-        });
-    let others: Vec<_> = others.collect();
-    let is_local =
-        |member: &Member| Some(member.id) == local_id && (local.id().is_some() || local.roster.is_some());
-    let members: Vec<_> = members.into_iter().map(|member| with_client_urls(member, &looks)).collect();
-    looks
-        .take(looker, members.iter().filter(|member| !is_local(member)).chain(&others).map(Target::of))
-        .await;
-
-    let seen = |member: Member| {
-        let target = Target::of(&member);
-        let look = if is_local(&member) {
-            Look { client_url: target.client.as_ref().map(Url::to_string), ..local.clone() }
-        } else {
-            verified(looks.get(&target), &member, local.cluster_id())
-        };
-        Seen { member, look }
-    };
-    let strays =
-        seeds.iter().map(|seed| looks.get(seed)).filter(|look| look.roster.is_none()).map(|look| Seen {
-            member: Member {
-                name: look.client_url.clone().unwrap_or_default(),
-                client_urls: look.client_url.iter().cloned().collect(),
-                ..Member::default()
-            },
-            look,
-        });
-    let others = others.into_iter().map(seen).chain(strays).collect();
-    Survey { members: members.into_iter().map(seen).collect(), others, local_id, local }
-}
-
-/// A member that never had quorum knows no client URLs, but its peers may.
-fn with_client_urls(mut member: Member, looks: &Looks) -> Member {
-    let listed =
-        looks.0.iter().filter_map(|(_, look)| look.roster.as_ref()).flat_map(|roster| &roster.members);
-    if member.client_urls.is_empty()
-        && let Some(other) = listed
-            .filter(|other| other.peer_urls == member.peer_urls)
-            .max_by_key(|other| other.client_urls.len())
-    {
-        member.client_urls = other.client_urls.clone();
-    }
-    member
-}
-
-/// An advertised URL may be loopback or a load balancer, and then another member's health would be counted.
-fn verified(look: Look, member: &Member, cluster_id: Option<u64>) -> Look {
-    if look.id().is_none_or(|id| id == member.id) {
-        return look;
-    }
-    let client = Some(Contact::Rejected("another member answers on its client URL".into()));
-    // Another cluster there is still news for the split-brain check.
-    let roster = look.roster.filter(|roster| Some(roster.cluster_id) != cluster_id);
-    let client_url = roster.as_ref().and(look.client_url);
-    Look { client, client_url, peer: look.peer, roster, ..Look::default() }
+    let first_round: Vec<_> = looks.0.iter().map(|(_, look)| look).collect();
+    let census = Census::new(first_round[0], &first_round, configured, identity, last);
+    looks.take(looker, census.peers().map(Target::of)).await;
+    census.into_survey(|member| looks.get(&Target::of(member)), seeds.iter().map(|seed| looks.get(seed)))
 }
 
 struct Looks(Vec<(Target, Look)>);
@@ -210,7 +133,10 @@ impl Looks {
     }
 
     fn get(&self, target: &Target) -> Look {
-        self.0.iter().find(|(seen, _)| seen == target).map(|(_, look)| look.clone()).unwrap_or_default()
+        self.0
+            .iter()
+            .find(|(seen, _)| seen == target)
+            .map_or_else(|| target.unseen(), |(_, look)| look.clone())
     }
 }
 

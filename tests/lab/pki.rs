@@ -48,6 +48,15 @@ impl Pki {
         self.openssl(&format!("x509 -req -in {name}.csr {signer} -days {days} {extensions} -out {name}.crt"));
     }
 
+    /// Replaces a client's certificate with one that has run out.
+    pub fn expire(&self, name: &str) {
+        self.issue(name, "ca", 0, CLIENT);
+        let expiry = self.expiry(name);
+        super::until_true("it is still valid", || {
+            std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() > expiry + 1.0
+        });
+    }
+
     pub fn path(&self, file: &str) -> String {
         self.folder.path().join(file).to_str().unwrap().into()
     }

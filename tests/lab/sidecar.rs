@@ -230,10 +230,15 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// Gives the first failure, if there was one.
+    pub fn end(self) -> Result<(), String> {
+        self.stop.store(true, Ordering::Relaxed);
+        self.thread.join().unwrap()
+    }
+
     #[track_caller]
     pub fn assert_never_failed(self) {
-        self.stop.store(true, Ordering::Relaxed);
-        self.thread.join().unwrap().unwrap();
+        self.end().unwrap();
     }
 }
 

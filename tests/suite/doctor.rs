@@ -40,16 +40,18 @@ fn commands(finding: &Value) -> Vec<&str> {
     finding["steps"].as_array().unwrap().iter().filter_map(|step| step["command"].as_str()).collect()
 }
 
+fn shell(script: &str) -> Command {
+    let path = format!("{}:/usr/bin:/bin", tool("ETCDCTL_BIN").parent().unwrap().display());
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-ec", script]).env_clear().env("PATH", path);
+    shell
+}
+
 /// Runs the commands in a shell, and gives the member the settings that they export.
 fn follow(finding: &Value, member: &mut Member) {
-    let path = format!("{}:/usr/bin:/bin", tool("ETCDCTL_BIN").parent().unwrap().display());
     for line in commands(finding) {
-        let mut shell = Command::new("/bin/sh");
-        shell
-            .args(["-ec", &format!("{line} >&2; env")])
-            .env_clear()
-            .env("PATH", &path)
-            .current_dir(member.folder.path());
+        let mut shell = shell(&format!("{line} >&2; env"));
+        shell.current_dir(member.folder.path());
         // etcd refuses a change of membership for five seconds after a peer connects.
         let env = until(|| {
             Some(said(&mut shell)).map(|(code, text)| if code == 0 { Ok(text) } else { Err(text) }).unwrap()
@@ -67,6 +69,7 @@ fn follow(finding: &Value, member: &mut Member) {
 /// Diagnoses a stopped member, follows the cure, and sees it serve in the others' cluster.
 #[track_caller]
 fn cure(member: &mut Member, problem: &str, peer: &Member) -> Value {
+    peer.until_serving();
     let finding = expect(&mut doctor(member), problem);
     assert!(!commands(&finding).concat().contains(&member.client_url));
     member.kill();
@@ -158,6 +161,60 @@ fn a_member_that_was_removed_and_has_its_data() {
     member.start_and_see_it_exit();
     cure(member, "removed", peer);
     assert!(std::fs::exists(member.path(&format!("data/member.was-{id:x}/wal"))).unwrap());
+}
+
+#[test]
+fn a_log_in_a_folder_of_its_own_is_moved_aside_too() {
+    let mut cluster =
+        Cluster::plan(3, |member| _ = member.flag("--wal-dir=own-wal")).started().led_by_first();
+    let [peer, _, member] = &mut cluster[..] else { unreachable!() };
+    let id = member.admin().id();
+    until(|| peer.admin().call(async |client| client.member_remove(id).await));
+    member.kill();
+    cure(member, "removed", peer);
+}
+
+#[test]
+fn nobody_is_told_to_give_up_its_data_for_a_cluster_without_quorum() {
+    let mut cluster = Cluster::three();
+    cluster[1..].iter_mut().for_each(Member::kill);
+    std::fs::remove_dir_all(cluster[2].path("data")).unwrap();
+    cluster[2].flag("--initial-cluster-token=other").start();
+    expect(&mut doctor(&cluster[0]), "cluster_id_mismatch");
+    let (_, text) = said(&mut doctor(&cluster[0]));
+    assert!(text.contains("[no_quorum]") && !text.contains("mv ") && !text.contains("etcdctl"), "{text}");
+}
+
+#[test]
+fn a_cure_runs_in_a_shell_that_has_etcdctls_variables() {
+    let pki = Pki::new(P256);
+    let member = Member::single(|member| pki.secure(member));
+    member.admin().put("a revision to compact").unwrap();
+    member.admin().alarm(AlarmAction::Activate, AlarmType::Nospace, member.admin().id());
+    let variables = [
+        ("ETCDCTL_ENDPOINTS", format!("https://127.0.0.1:{}", crate::lab::free_port())),
+        ("ETCDCTL_CERT", pki.path("vitals.crt")),
+        ("ETCDCTL_KEY", pki.path("vitals.key")),
+    ];
+    for line in commands(&expect(doctor(&member).envs(variables.clone()), "nospace")) {
+        run(shell(line).envs(variables.clone()));
+    }
+    member.admin().put("room again").unwrap();
+}
+
+#[test]
+fn alarms_are_found_without_a_login_and_nospaces_cure_does_not_clear_corrupt() {
+    let mut member = Member::single(|member| _ = member.flag("--bcrypt-cost=4"));
+    member.admin().enable_auth("unused");
+    member.auth = true;
+    let id = member.admin().id();
+    for alarm in [AlarmType::Nospace, AlarmType::Corrupt] {
+        member.admin().alarm(AlarmAction::Activate, alarm, id);
+    }
+    expect(&mut doctor(&member), "corrupt");
+    let (_, text) = said(&mut doctor(&member));
+    assert!(text.split_once("[nospace]").unwrap().1.contains("before you disarm"), "{text}");
+    assert_eq!(said(command("endpoints").envs(member.settings())).0, 1);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
+use crate::lab::network::Network;
 use crate::lab::pki::{P256, Pki};
 use crate::lab::process::{output, run, said};
 use crate::lab::sidecar::{Sidecar, command, serve, url_flags};
@@ -78,6 +79,32 @@ fn a_hanging_sidecar_or_a_stranger_on_its_port_counts_as_none() {
         let (code, reason) = probe("livez", &flags);
         assert!(code == 0 && reason.contains("answers (one look at etcd"), "{reason}");
     }
+}
+
+#[test]
+fn the_sidecar_on_the_default_port_does_not_speak_for_another_member() {
+    let Some(_network) = Network::private() else { return };
+    let (watched, other) = (Member::new("absent"), Member::single(|_| ()));
+    let sidecar = Sidecar::start_at(serve().args(url_flags(&watched)), "127.0.0.1:2385");
+    sidecar.expect("down", "");
+    let livez = |endpoint: &str| said(command("probe").args(["livez", "--endpoint", endpoint]));
+    let (code, reason) = livez(&other.client_url);
+    assert!(code == 0 && reason.contains(&format!("watches {}", watched.client_url)), "{reason}");
+    assert!(livez(&watched.client_url.replace("127.0.0.1", "localhost")).1.starts_with("livez failed: down"));
+}
+
+#[test]
+fn with_wait_it_asks_until_the_answer_is_good() {
+    let mut member = Member::new("late");
+    let sidecar = Sidecar::beside(&member);
+    let wait = |time| [format!("--url={}", sidecar.url("")), format!("--wait={time}")];
+    assert_eq!(probe("readyz", &wait("2s")).0, 1);
+    let flags = wait("45s");
+    let waiting = std::thread::spawn(move || probe("readyz", &flags).0);
+    sidecar.take_samples("linearizable_read", 4);
+    assert!(!waiting.is_finished());
+    member.start();
+    assert_eq!(waiting.join().unwrap(), 0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use etcd_client::{AlarmAction, AlarmType};
 
 use crate::lab::cluster::Cluster;
 use crate::lab::member::{Member, version};
-use crate::lab::pki::{CLIENT, P256, Pki};
+use crate::lab::pki::{P256, Pki};
 use crate::lab::sidecar::{Sidecar, serve, url_flags};
 use crate::lab::strace::Delay;
 use crate::lab::until_true;
@@ -27,10 +27,8 @@ fn without_credentials() -> Refused {
 
 fn with_expired_certificate() -> Refused {
     let pki = Pki::new(P256);
-    pki.issue("vitals", "ca", 0, CLIENT);
+    pki.expire("vitals");
     let cluster = Cluster::plan(2, |member| pki.secure(member)).started().led_by_first();
-    let expiry = pki.expiry("vitals");
-    until_true("it is still valid", || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() > expiry + 1.0);
     let sidecar = Sidecar::with(&cluster[1], &pki.flags("vitals"));
     sidecar.expect_warning("the client certificate expired at");
     sidecar.expect_warning("check --cert and --key");

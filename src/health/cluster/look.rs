@@ -15,6 +15,10 @@ pub struct Member {
 }
 
 impl Member {
+    pub fn has_any(&self, peer_urls: &[String]) -> bool {
+        self.peer_urls.iter().any(|url| peer_urls.contains(url))
+    }
+
     pub fn label(&self) -> String {
         if self.name.is_empty() { format!("{:x}", self.id) } else { self.name.clone() }
     }
@@ -42,6 +46,8 @@ pub struct Look {
     pub peer: Option<Contact>,
     pub status: Option<Status>,
     pub status_hung: bool,
+    /// From Status, or else from `/health`.
+    pub alarms: Option<Vec<Alarm>>,
     pub linearizable: Option<Read>,
     pub scrape: Option<Scrape>,
     pub roster: Option<Roster>,
@@ -89,11 +95,16 @@ impl Look {
     }
 
     pub fn alarms(&self) -> &[Alarm] {
-        self.status.as_ref().map_or(&[], |status| &status.alarms)
+        self.alarms.as_deref().unwrap_or_default()
+    }
+
+    /// Of whichever cluster answers there, even if it is not ours.
+    pub fn has_quorum(&self) -> bool {
+        self.linearizable == Some(Read::Ok)
     }
 
     pub fn reads_work(&self) -> bool {
-        self.linearizable == Some(Read::Ok) && !self.status_hung
+        self.has_quorum() && self.client == Some(Contact::Answered) && !self.status_hung
     }
 
     /// The nearest state that one look can give. With no history, it is coarser than a sidecar's.
@@ -132,6 +143,8 @@ impl Look {
             (State::NoQuorum, "no leader")
         } else if has_leader.is_none() {
             (State::Unknown, "it gives neither its status nor its metrics")
+        } else if self.reads_work() && self.alarms.is_none() {
+            (State::Unknown, "it gives neither its status nor its alarms")
         } else if self.reads_work() {
             (State::Serving, "reads work")
         } else if self.linearizable == Some(Read::Hang) {

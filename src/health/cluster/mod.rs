@@ -1,9 +1,11 @@
 //! One look at every member, and what follows from it for the cluster as a whole.
 
+mod census;
 mod look;
 mod split;
 mod turns;
 
+pub use census::Census;
 pub use look::{Look, Member, Roster};
 pub use split::SplitWatch;
 pub use turns::Turns;
@@ -78,7 +80,7 @@ impl Survey {
 
     /// Every member reports every member's alarms; one that serves has the current ones.
     pub fn alarms(&self) -> &[Alarm] {
-        let looks = self.members.iter().map(|seen| &seen.look).filter(|look| look.status.is_some());
+        let looks = self.members.iter().map(|seen| &seen.look).filter(|look| look.alarms.is_some());
         looks.max_by_key(|look| look.applied()).map_or(&[], Look::alarms)
     }
 
@@ -93,7 +95,8 @@ impl Survey {
 
     /// Whether the other voters would be a caught-up quorum without this member, and why.
     pub fn safe_to_stop(&self) -> (bool, String) {
-        if !self.members.iter().any(|seen| self.is_local(seen)) {
+        let is_current = self.members.iter().any(|seen| seen.look.roster.is_some());
+        if !is_current || !self.members.iter().any(|seen| self.is_local(seen)) {
             return (
                 false,
                 "cannot find this member in a current member list; check the connection flags and ETCD_NAME"

@@ -10,7 +10,7 @@ use crate::text::shell_word;
 pub fn finding(case: &Case) -> Option<Finding> {
     let (survey, identity) = (case.survey, case.identity);
     let name = identity.name.as_deref()?;
-    let is_own = |member: &Member| member.peer_urls.iter().any(|url| identity.peer_urls.contains(url));
+    let is_own = |member: &Member| member.has_any(&identity.peer_urls);
     let (own_id, own_cluster) = match case.data {
         Data::Present { member_id, cluster_id, .. } => (Some(member_id), Some(cluster_id)),
         _ => (survey.local.id(), survey.local.cluster_id()),
@@ -19,9 +19,10 @@ pub fn finding(case: &Case) -> Option<Finding> {
     // A peer in our own cluster speaks for it, whatever strangers the configuration also names.
     let witness = peers()
         .filter(|seen| seen.look.roster.is_some())
-        .max_by_key(|seen| (seen.look.cluster_id() == own_cluster, seen.look.reads_work()))?;
+        .max_by_key(|seen| (seen.look.cluster_id() == own_cluster, seen.look.has_quorum()))?;
     let roster = witness.look.roster.as_ref()?;
-    let cure = Cure { case, name, roster, listed: roster.members.iter().find(|member| is_own(member)) };
+    let listed = roster.members.iter().find(|member| is_own(member));
+    let cure = Cure { case, name, roster, listed, has_quorum: witness.look.has_quorum() };
     let found = |problem, cause: String, steps| Some(Finding { problem, cause, steps });
 
     if let Some(own_cluster) = own_cluster.filter(|id| *id != roster.cluster_id) {
@@ -112,19 +113,32 @@ struct Cure<'a> {
     roster: &'a Roster,
     /// The entry with this member's peer URL.
     listed: Option<&'a Member>,
+    has_quorum: bool,
 }
 
 impl Cure<'_> {
     fn join_anew(&self) -> Vec<Step> {
+        if !self.has_quorum {
+            return vec![advice(
+                "Move no data yet: the others have no quorum, so nobody can join them. Mend that, and run this again.",
+            )];
+        }
         let identity = self.case.identity;
         let mut steps = vec![advice(format!("Stop etcd on {}.", self.name))];
         match (self.case.data, &identity.data_dir) {
             (Data::Present { member_id, .. }, Some(folder)) => {
-                let (old, aside) = (format!("{folder}/member"), format!("{folder}/member.was-{member_id:x}"));
-                steps.push(step(
-                    "Move its data aside:",
-                    format!("mv -T -- {} {}", shell_word(&old), shell_word(&aside)),
-                ));
+                let aside = |text, old: &str| {
+                    let new = format!("{old}.was-{member_id:x}");
+                    step(text, format!("mv -T -- {} {}", shell_word(old), shell_word(&new)))
+                };
+                // While it finds a log, etcd comes back as the old member.
+                steps.extend(
+                    identity
+                        .wal_dir
+                        .iter()
+                        .map(|wal| aside("Move its log aside:", wal.trim_end_matches('/'))),
+                );
+                steps.push(aside("Move its data aside:", &format!("{folder}/member")));
             }
             (Data::Absent, _) => {}
             _ => steps.push(advice("Move aside whatever is in its data folder, which could not be read.")),
@@ -161,7 +175,7 @@ impl Cure<'_> {
                 seen.look.cluster_id() == Some(self.roster.cluster_id) && !seen.member.is_learner
             });
         let live =
-            theirs.max_by_key(|seen| seen.look.reads_work()).and_then(|seen| seen.look.client_url.as_deref());
+            theirs.max_by_key(|seen| seen.look.has_quorum()).and_then(|seen| seen.look.client_url.as_deref());
         self.case.etcdctl_at(live.unwrap_or("URL-OF-A-LIVE-MEMBER"), words)
     }
 }

@@ -15,6 +15,7 @@ pub struct Identity {
     pub initial_cluster: Vec<(String, String)>,
     pub joins_existing: bool,
     pub data_dir: Option<String>,
+    pub wal_dir: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +56,8 @@ pub struct Case<'a> {
     pub data: Data,
     /// The credentials, as etcdctl's flags.
     pub etcdctl_flags: Vec<String>,
+    /// The names of etcdctl's variables that the user's shell has set.
+    pub etcdctl_variables: Vec<String>,
     /// The warnings about certificates near expiry.
     pub expiring: Vec<String>,
 }
@@ -69,14 +72,20 @@ impl Case<'_> {
 
     fn etcdctl_at(&self, url: &str, words: &[&str]) -> String {
         let endpoints = format!("--endpoints={url}");
-        let flags = self.etcdctl_flags.iter().map(String::as_str);
-        let words: Vec<_> = ["etcdctl", &endpoints]
-            .into_iter()
-            .chain(flags)
-            .chain(words.iter().copied())
-            .map(shell_word)
-            .collect();
-        words.join(" ")
+        let (mut variables, mut flags) = (Vec::new(), Vec::new());
+        for flag in [&endpoints].into_iter().chain(&self.etcdctl_flags) {
+            let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
+            let variable = format!("ETCDCTL{}", name[1..].to_uppercase().replace('-', "_"));
+            // etcdctl refuses a flag whose variable is set too.
+            if self.etcdctl_variables.contains(&variable) {
+                variables.push(format!("{variable}={}", shell_word(value)));
+            } else {
+                flags.push(shell_word(flag));
+            }
+        }
+        [variables, vec!["etcdctl".into()], flags, words.iter().copied().map(shell_word).collect()]
+            .concat()
+            .join(" ")
     }
 
     /// Aimed at the best member other than `except`: a learner or a member that is down cannot do it.

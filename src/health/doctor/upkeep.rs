@@ -10,9 +10,7 @@ const CAUGHT_UP_ENTRIES: u64 = 1000;
 /// With `local_is_explained`, the local member is not reported a second time.
 pub fn findings(case: &Case, local_is_explained: bool) -> Vec<Finding> {
     let survey = case.survey;
-    let is_own = |seen: &Seen| {
-        survey.is_local(seen) || seen.member.peer_urls.iter().any(|url| case.identity.peer_urls.contains(url))
-    };
+    let is_own = |seen: &Seen| survey.is_local(seen) || seen.member.has_any(&case.identity.peer_urls);
     let mut findings = Vec::new();
     let has_quorum = survey.members.iter().any(|seen| seen.look.reads_work());
     if let Some(cause) = survey.split_brain().filter(|_| !local_is_explained) {
@@ -21,15 +19,15 @@ pub fn findings(case: &Case, local_is_explained: bool) -> Vec<Finding> {
         )];
         findings.push(Finding { problem: "split_brain", cause, steps });
     }
-    if !has_quorum && !local_is_explained {
+    // A stranger's own list has no quorum, and that is no news while its peers serve.
+    let peers_serve = survey.peers().any(|seen| seen.look.has_quorum());
+    if !(has_quorum || local_is_explained && peers_serve) {
         findings.push(no_quorum(case));
     }
     for seen in survey.members.iter().filter(|seen| !(local_is_explained && is_own(seen))) {
         findings.extend(about_member(case, seen, has_quorum));
     }
-    if survey.alarms().iter().any(|alarm| alarm.kind == AlarmKind::NoSpace) {
-        findings.push(no_space(case));
-    }
+
     findings.extend(
         survey
             .alarms()
@@ -37,11 +35,14 @@ pub fn findings(case: &Case, local_is_explained: bool) -> Vec<Finding> {
             .filter(|alarm| alarm.kind == AlarmKind::Corrupt)
             .map(|alarm| corrupt(case, alarm.member_id)),
     );
+    if survey.alarms().iter().any(|alarm| alarm.kind == AlarmKind::NoSpace) {
+        findings.push(no_space(case));
+    }
     findings.extend(case.expiring.iter().map(|warning| Finding {
         problem: "certificate_expiring",
         cause: warning.clone(),
         steps: vec![
-            step("Issue a new one and write it over the old. Under kubeadm, for all but the CA:", "kubeadm certs renew all".into()),
+            step("Issue a new one and write it over the old. Under kubeadm, for all but the CA:", "for name in server healthcheck-client; do kubeadm certs renew etcd-$name; done".into()),
             advice("etcd and the sidecar pick up new certificates by themselves; for a new CA, restart one member at a time."),
         ],
     }));
@@ -138,17 +139,25 @@ fn about_member(case: &Case, seen: &Seen, has_quorum: bool) -> Option<Finding> {
 
 fn no_space(case: &Case) -> Finding {
     let members = &case.survey.members;
-    let revision =
-        members.iter().filter_map(|seen| Some(seen.look.status.as_ref()?.revision)).max().unwrap_or(0);
-    let mut steps = vec![step(
-        "Discard the history before now:",
-        case.etcdctl(None, &["compact", "--physical", &revision.to_string()]),
-    )];
+    let revision = members.iter().filter_map(|seen| Some(seen.look.status.as_ref()?.revision)).max();
+    let mut steps = vec![match revision {
+        Some(revision) => step(
+            "Discard the history before now:",
+            case.etcdctl(None, &["compact", "--physical", &revision.to_string()]),
+        ),
+        None => advice(
+            "Run this again as etcd's root user, whom these steps need, for the command that compacts.",
+        ),
+    }];
     steps.extend(members.iter().filter(|seen| !seen.member.is_learner).filter_map(|seen| {
         let command = case.etcdctl_at(seen.look.client_url.as_ref()?, &["defrag", "--command-timeout=30m"]);
         Some(step(format!("Defragment {}, which blocks it meanwhile:", seen.member.label()), command))
     }));
-    steps.push(step("Clear the alarm:", case.etcdctl(None, &["alarm", "disarm"])));
+    steps.push(if case.survey.alarms().iter().any(|alarm| alarm.kind == AlarmKind::Corrupt) {
+        advice("Cure the corrupt member before you disarm: `etcdctl alarm disarm` clears every alarm.")
+    } else {
+        step("Clear the alarm:", case.etcdctl(None, &["alarm", "disarm"]))
+    });
     steps.push(advice(
         "If it returns, the live data is too large: delete keys, or raise --quota-backend-bytes.",
     ));

@@ -38,6 +38,20 @@ fn the_wait_for_first_quorum_does_not_end_in_a_stall() {
 }
 
 #[test]
+fn a_cold_start_is_not_frozen_when_we_lose_our_way_to_the_other_ports() {
+    let mut model = Model::new(policy(true, true));
+    model.live(ColdStart, 10);
+    for _ in 0..400 {
+        model.tell(Observation::Port(Port::Client, Contact::Silent));
+        for port in [Port::Metrics, Port::Peer] {
+            model.tell(Observation::Port(port, Contact::Unreachable("no such name".into())));
+        }
+        model.skip(seconds(1) / 4);
+    }
+    assert_eq!(model.verdict.state, State::Unknown);
+}
+
+#[test]
 fn a_slow_heartbeat_is_not_a_stopped_raft_loop() {
     let mut model = Model::healthy();
     model.raft_bytes = 10;

@@ -3,3 +3,4 @@
 mod clocks;
 mod model;
 mod properties;
+mod surveys;
