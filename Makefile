@@ -15,7 +15,7 @@ release = etcd-vitals-$(version)-$(target)
 install := tests/tools/install-packages
 with-etcd = export ETCD_BIN ETCDCTL_BIN; \
 	ETCD_BIN=$$(realpath "$$(command -v "$${ETCD_BIN:-$$(tests/tools/get-etcd system)}")"); \
-	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(tests/tools/get-etcd system)ctl};
+	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(command -v "$${ETCD_BIN}ctl" || echo "$$(tests/tools/get-etcd system)ctl")};
 
 .PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions lint build-tools test-tools
 
@@ -66,7 +66,7 @@ scoreboard: test-tools
 bench: test-tools dist
 	@$(install) wrk=wrk
 	@tests/tools/unpack-packages target/bench-tools prometheus-blackbox-exporter
-	@ETCD_BIN=$${ETCD_BIN:-$$(tests/tools/get-etcd 3.5.30)}; $(with-etcd) \
+	@ETCD_BIN=$${ETCD_BIN:-$$(tests/tools/get-etcd 3.6.17)}; $(with-etcd) \
 	BENCH_TOOLS=$$PWD/target/bench-tools VITALS_BIN=$$PWD/dist/etcd-vitals cargo test --locked --quiet --test bench
 
 soak: test-tools dist

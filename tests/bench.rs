@@ -82,15 +82,21 @@ fn steady_state(pki: &Pki, size: usize, keys: usize) {
     let (exporter, probe_url) = blackbox(&other[0], pki);
     let seconds = |count: u32| {
         let began = Instant::now();
-        for second in 1..=count {
+        // Kubelets are no more in step than sidecars are, and a burst would share etcd's wake-ups.
+        let until_turn = |second: u32, place: usize| {
+            let due = Duration::from_secs_f64(f64::from(second) + place as f64 / (size + 1) as f64);
+            std::thread::sleep(due.saturating_sub(began.elapsed()));
+        };
+        for second in 0..count {
             web::get(&probe_url).unwrap();
-            for member in stock.iter() {
+            for (index, member) in stock.iter().enumerate() {
+                until_turn(second, index + 1);
                 let routes = if second % 10 == 0 { &["/readyz", "/livez"][..] } else { &["/readyz"] };
                 routes.iter().for_each(|route| {
                     assert_eq!(web::get(&format!("{}{route}", member.metrics_url)).unwrap().0, 200)
                 });
             }
-            std::thread::sleep((Duration::from_secs(1) * second).saturating_sub(began.elapsed()));
+            until_turn(second + 1, 0);
         }
     };
     let totals = || {
