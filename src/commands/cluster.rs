@@ -54,6 +54,13 @@ fn attempts(survey: &Survey, settings: &ClusterSettings) -> String {
         .join(", ")
 }
 
+fn foreigners(survey: &Survey) -> impl Iterator<Item = String> {
+    let foreign = survey.members.iter().chain(&survey.others).filter(|seen| survey.is_foreign(seen));
+    foreign.map(|seen| {
+        format!("split brain: {} belongs to another cluster; run `etcd-vitals doctor`", seen.member.label())
+    })
+}
+
 pub fn status(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
     let settings = ClusterSettings::resolve(flags, env)?;
     let survey = examine(&settings)?.survey;
@@ -70,13 +77,13 @@ pub fn status(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
         }
         say("");
         survey.members.iter().filter(|seen| !seen.is_serving()).for_each(|seen| say(seen.describe()));
-        survey.split_brain().iter().for_each(say);
+        foreigners(&survey).for_each(say);
         say(overview::margin(&survey));
     }
     if survey.members.is_empty() {
         complain(format!("no member gave a member list; tried {}", attempts(&survey, &settings)));
     }
-    exit(survey.failures_tolerated().is_some())
+    exit(survey.failures_tolerated().is_some() && foreigners(&survey).next().is_none())
 }
 
 pub fn endpoints(
@@ -93,6 +100,11 @@ pub fn endpoints(
         );
     }
     let survey = examine(&settings)?.survey;
+    foreigners(&survey).for_each(complain);
+    if survey.rival().is_some() {
+        complain("two clusters answer, and either may be the one that you want; name only its members");
+        return exit(false);
+    }
     let chosen: Vec<_> = if best { survey.best().into_iter().collect() } else { survey.ready().collect() };
     let urls: Vec<_> = chosen.iter().filter_map(|seen| seen.look.client_url.as_deref()).collect();
     if settings.output == Output::Json && command.is_empty() {
@@ -157,11 +169,12 @@ pub fn doctor(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
     .findings();
     let unchecked = match (&identity.name, data) {
         (None, _) => Some(
-            "This member's name and peer URL are not known, so its membership was not checked. Give --etcd-config, or its ETCD_* variables.",
+            "This member's name and peer URL are not known, so its membership was not checked. Give --etcd-config, or its ETCD_* variables.".into(),
         ),
-        (_, Data::Unreadable) => {
-            Some("This member's data folder could not be read, so lost or foreign data may have been missed.")
-        }
+        (_, Data::Unreadable) => Some(format!(
+            "Its data folder {:?} is missing or unreadable, so lost or foreign data may have been missed. If it was deleted, make it anew, empty, and run this again.",
+            identity.data_dir.as_deref().unwrap_or_default()
+        )),
         _ => None,
     };
     if settings.output == Output::Json {

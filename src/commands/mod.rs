@@ -53,11 +53,17 @@ enum Command {
     /// Find out why a member does not come up, and print the cure. It changes nothing.
     Doctor(config::ClusterFlags),
     /// Copy this program into a folder, by atomic rename
-    Install { folder: PathBuf },
+    Install {
+        /// Made if it is missing
+        folder: PathBuf,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
-    Man { folder: PathBuf },
+    Man {
+        /// Made if it is missing
+        folder: PathBuf,
+    },
 }
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -91,8 +97,11 @@ pub fn run(args: impl IntoIterator<Item = OsString>, env: &Env) -> ExitCode {
             done(std::io::stdout().write_all(&script))
         }
         Command::Man { folder } => done(
-            clap_mangen::generate_to(Cli::command(), &folder)
-                .map_err(|error| format!("cannot write into {folder:?}: {error}; give a folder that exists")),
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+                .map_err(|error| {
+                    format!("cannot write into {folder:?}: {error}; give a folder that this user can write")
+                }),
         ),
     };
     result.unwrap_or_else(|error| {

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use hyper::StatusCode;
 
 use super::{Failure, block_on, say, with_deadline};
-use crate::config::{Connection, Env, ProbeFlags, ProbeSettings, Url};
+use crate::config::{self, Connection, Env, ProbeFlags, ProbeSettings};
 use crate::health::{self, Probe, State};
 use crate::http::{ENDPOINT_HEADER, VERDICT_HEADER};
 use crate::monitor::Monitor;
@@ -67,26 +67,27 @@ fn ask_until_good(question: Question, flags: &ProbeFlags, env: &Env) -> Result<A
 
 async fn decide(
     question: Question,
-    ProbeSettings { url, about, deadline, .. }: ProbeSettings,
+    ProbeSettings { url, url_is_given, deadline, .. }: ProbeSettings,
     flags: &ProbeFlags,
     env: &Env,
 ) -> Result<Answer, Failure> {
     // The sidecar answers the probes from memory, but first asks the peers whether it is safe to stop.
     let for_sidecar = if question == Question::SafeToStop { deadline * 2 / 3 } else { deadline / 4 };
     let for_etcd = (deadline - for_sidecar) * 4 / 5;
-    let is_another = |endpoint: &str| {
-        about
-            .as_ref()
-            .zip(Url::parse(endpoint, false).ok())
-            .is_some_and(|(ours, its)| !ours.is_same_listener(&its))
+    let is_another = async |watched: &str| {
+        let (flags, env, watched) = (flags.clone(), env.clone(), watched.to_owned());
+        let check = tokio::task::spawn_blocking(move || config::names_another_member(&flags, &env, &watched));
+        // A stuck disk must not hide the verdict that is about it.
+        matches!(tokio::time::timeout(deadline / 20, check).await, Ok(Ok(Some(true))))
     };
     let (path, headers) = (format!("/{}", question.name()), [VERDICT_HEADER, ENDPOINT_HEADER]);
     let why = match observe::ask(&url, &path, headers, for_sidecar).await {
-        Ok((_, [_, Some(endpoint)])) if is_another(&endpoint) => {
+        Ok((status @ (StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE), [Some(verdict), endpoint])) => {
+            let (passed, endpoint) = (status == StatusCode::OK, endpoint.unwrap_or_default());
+            if url_is_given || !is_another(&endpoint).await {
+                return Ok((passed, verdict));
+            }
             format!("the one there watches {endpoint}; give --url if that is this member")
-        }
-        Ok((status @ (StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE), [Some(verdict), _])) => {
-            return Ok((status == StatusCode::OK, verdict));
         }
         Ok(_) => "something else answers there".into(),
         Err(why) => why,

@@ -110,5 +110,6 @@ pub fn identity(etcd: &EtcdSettings) -> Identity {
         peer_urls,
         initial_cluster,
         wal_dir: text("wal-dir"),
+        config_file: etcd.config_file.clone(),
     }
 }

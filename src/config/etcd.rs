@@ -26,11 +26,15 @@ const KEYS: [&str; 13] = [
 ];
 
 #[derive(Default)]
-pub struct EtcdSettings(BTreeMap<&'static str, Given>);
+pub struct EtcdSettings {
+    values: BTreeMap<&'static str, Given>,
+    /// Set if they are from etcd's own YAML file.
+    pub config_file: Option<String>,
+}
 
 impl EtcdSettings {
     pub fn get(&self, key: &str) -> Option<Given> {
-        self.0.get(key).cloned()
+        self.values.get(key).cloned()
     }
 
     /// As for etcd itself, a file replaces the variables and is not merged with them.
@@ -49,7 +53,10 @@ impl EtcdSettings {
     }
 
     fn collect(find: impl Fn(&str) -> Option<Given>) -> Self {
-        Self(KEYS.into_iter().filter_map(|key| Some((key, find(key)?))).collect())
+        Self {
+            values: KEYS.into_iter().filter_map(|key| Some((key, find(key)?))).collect(),
+            config_file: None,
+        }
     }
 
     fn from_file(file: &File, env: &Env) -> Result<Self, FileError> {
@@ -70,11 +77,12 @@ impl EtcdSettings {
                 file.error("it has none of etcd's keys, such as listen-client-urls; name etcd's own file")
             );
         }
-        Ok(Self::collect(|key| {
+        let settings = Self::collect(|key| {
             let section =
                 if key == "trusted-ca-file" { &config["client-transport-security"] } else { config };
             given(key, &as_text(&section[key]))
-        }))
+        });
+        Ok(Self { config_file: Some(file.shown()), ..settings })
     }
 }
 

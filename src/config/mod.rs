@@ -6,6 +6,7 @@ mod etcd;
 mod file;
 mod flags;
 mod manifest;
+mod probe;
 mod resolver;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ pub use cluster::{ClusterSettings, Output};
 pub use connection::{Connection, Login, TlsSettings};
 pub use file::{File, FileError};
 pub use flags::{ClusterFlags, ProbeFlags, ServeFlags};
+pub use probe::{ProbeSettings, names_another_member};
 use resolver::Resolver;
 pub use resolver::Setting;
 pub use url::{Address, Url};
@@ -96,35 +98,6 @@ impl Serve {
 /// Known before the rest is checked, so that a sidecar that cannot start still installs the probe.
 pub fn install_folder(flags: &ServeFlags, env: &Env) -> Option<PathBuf> {
     Resolver::new(env).given("install", &flags.install).map(|given| given.text.into())
-}
-
-#[derive(Clone)]
-pub struct ProbeSettings {
-    pub url: Url,
-    /// The member that was named while its sidecar was not. The one on the default port may watch another.
-    pub about: Option<Url>,
-    pub deadline: Duration,
-    pub wait: Option<Duration>,
-}
-
-impl ProbeSettings {
-    pub fn resolve(flags: &ProbeFlags, default_deadline: &str, env: &Env) -> Result<Self, Mistakes> {
-        let mut resolver = Resolver::new(env);
-        let url = resolver.or_default("url", &flags.url, "http://127.0.0.1:2385", |text| {
-            match Url::parse(text, false)? {
-                url if url.tls => Err("the sidecar does not speak TLS; use http://".into()),
-                url => Ok(url),
-            }
-        });
-        let deadline = resolver.or_default("deadline", &flags.deadline, default_deadline, duration);
-        // By flag only: as a variable it would reach the kubelet's probes too.
-        let wait = flags.wait.as_ref().and_then(|_| resolver.optional("wait", &flags.wait, duration));
-        let endpoint = resolver.given("endpoint", &flags.connection.endpoint);
-        let about = endpoint
-            .filter(|_| resolver.given("url", &flags.url).is_none())
-            .and_then(|given| Url::pick(&given.text, false).ok());
-        resolver.finish(|_| Some(Self { url: url?, about, deadline: deadline?, wait }))
-    }
 }
 
 /// `:2385` is every address, of both families where the machine has both.

@@ -190,7 +190,7 @@ impl Health {
 
     fn verdict(&self, view: View, mut reads: Finding) -> Verdict {
         if let (State::Unknown, Some(why)) = (reads.state, &self.denied)
-            && !reads.reason.contains(why.as_str())
+            && !reads.reason.contains(why.split_once(": ").map_or(why.as_str(), |(_, cause)| cause))
         {
             reads.reason = format!("{}; {why}", reads.reason);
         }

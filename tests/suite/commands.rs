@@ -145,3 +145,26 @@ fn a_headless_name_and_the_three_ways_to_find_nothing() {
         assert!(answer.0 == code && answer.1.starts_with(&format!("etcd-vitals: {message}")), "{answer:?}");
     }
 }
+
+#[test]
+fn a_member_that_has_become_another_cluster_is_never_offered() {
+    let mut cluster = Cluster::three().led_by_first();
+    let alone = format!("--initial-cluster=m2={}", cluster[2].peer_url);
+    cluster[2].kill();
+    std::fs::remove_dir_all(cluster[2].path("data")).unwrap();
+    cluster[2].flag(alone).start();
+    cluster[2].until_serving();
+    let urls = |order: &[usize]| {
+        Vec::from_iter(order.iter().map(|index| cluster[*index].client_url.as_str())).join(",")
+    };
+
+    let offered = run(command("endpoints").args(["--endpoint", &urls(&[0])]));
+    assert_eq!(sorted(&offered), sorted(&urls(&[0, 1])));
+    let (code, table) = said(command("status").args(["--endpoint", &urls(&[0])]));
+    assert!(
+        code == 1 && table.contains("m2 belongs to another cluster") && table.contains("2 of 3 voters"),
+        "{table}"
+    );
+    let (code, text) = said(command("endpoints").args(["--best", "--endpoint", &urls(&[2, 0, 1])]));
+    assert!(code == 1 && text.contains("two clusters answer"), "{text}");
+}

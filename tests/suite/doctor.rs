@@ -328,3 +328,31 @@ fn a_member_that_is_only_down_is_never_told_to_give_up_its_data() {
         assert!(commands(&finding).is_empty());
     }
 }
+
+#[test]
+fn forgotten_tls_flags_are_not_lost_quorum() {
+    let pki = Pki::new(P256);
+    let member = Member::single(|member| pki.secure(member));
+    expect(command("doctor").args(crate::lab::sidecar::url_flags(&member)), "cannot_ask");
+}
+
+#[test]
+fn a_cure_names_the_config_file_and_the_voter_that_must_come_back_first() {
+    let mut cluster = Cluster::three().led_by_first();
+    cluster[2].kill();
+    let member = fourth(&cluster, "existing");
+    let key = |name: &str| name["ETCD_".len()..].to_lowercase().replace('_', "-");
+    let yaml = member
+        .settings()
+        .iter()
+        .map(|(name, value)| format!("{}: {value:?}\n", key(name)))
+        .collect::<String>();
+    let file = member.path("etcd.yml");
+    std::fs::write(&file, yaml).unwrap();
+    let steps = expect(command("doctor").args(["--etcd-config", &file]), "not_a_member")["steps"].to_string();
+    assert!(steps.starts_with(r#"[{"text":"First bring back or remove m2"#), "{steps}");
+    assert!(
+        steps.contains(&format!("In {file}, set `initial-cluster: ")) && !steps.contains("export"),
+        "{steps}"
+    );
+}

@@ -90,6 +90,9 @@ fn the_sidecar_on_the_default_port_does_not_speak_for_another_member() {
     let livez = |endpoint: &str| said(command("probe").args(["livez", "--endpoint", endpoint]));
     let (code, reason) = livez(&other.client_url);
     assert!(code == 0 && reason.contains(&format!("watches {}", watched.client_url)), "{reason}");
+    let by_settings = |member: &Member| said(command("probe").arg("livez").envs(member.settings()));
+    assert_eq!(by_settings(&other).0, 0);
+    assert!(by_settings(&watched).1.starts_with("livez failed: down"));
     assert!(livez(&watched.client_url.replace("127.0.0.1", "localhost")).1.starts_with("livez failed: down"));
 }
 

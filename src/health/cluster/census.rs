@@ -1,6 +1,6 @@
 //! Who belongs to the cluster, by the first round of a survey, and which looks count for whom.
 
-use super::{Look, Member, Seen, Survey};
+use super::{Look, Member, Seen, Survey, split};
 use crate::health::Contact;
 use crate::health::doctor::Identity;
 
@@ -9,6 +9,7 @@ pub struct Census {
     local_id: Option<u64>,
     members: Vec<Member>,
     others: Vec<Member>,
+    witness: Look,
 }
 
 impl Census {
@@ -23,11 +24,12 @@ impl Census {
         let rosters = looks.iter().filter(|look| look.roster.is_some());
         let ours = rosters.filter(|look| local.cluster_id().is_none_or(|id| look.cluster_id() == Some(id)));
         // The last of equals wins, and the local member's own list is the one to describe it by.
-        let mut members =
-            match ours.rev().max_by_key(|look| look.reads_work()).and_then(|look| look.roster.clone()) {
-                Some(roster) => roster.members,
-                None => last.members.iter().map(|seen| seen.member.clone()).collect(),
-            };
+        let witness =
+            ours.rev().max_by_key(|look| look.reads_work()).map_or_else(Look::default, |&look| look.clone());
+        let mut members = match &witness.roster {
+            Some(roster) => roster.members.clone(),
+            None => last.members.iter().map(|seen| seen.member.clone()).collect(),
+        };
         let own = members.iter().find(|member| member.has_any(&identity.peer_urls));
         let local_id = local.id().or(own.map(|member| member.id)).or(last.local_id);
 
@@ -47,7 +49,7 @@ impl Census {
             .into_iter()
             .filter(|peer| !members.iter().any(|member| member.has_any(&peer.peer_urls)));
         let others = others.map(|peer| best_entry(&peer).unwrap_or(peer)).collect();
-        Self { local: local.clone(), local_id, members, others }
+        Self { local: local.clone(), local_id, members, others, witness }
     }
 
     /// Whether the local look stands for it.
@@ -69,7 +71,7 @@ impl Census {
             };
             Seen { member: member.clone(), look }
         };
-        let strays = seeds.filter(|look| look.roster.is_none()).map(|look| Seen {
+        let strays = seeds.map(|look| Seen {
             member: Member {
                 name: look.client_url.clone().unwrap_or_default(),
                 client_urls: look.client_url.iter().cloned().collect(),
@@ -77,11 +79,14 @@ impl Census {
             },
             look,
         });
+        let strays =
+            strays.filter(|seen| seen.look.roster.is_none() || split::between(&self.witness, seen).is_some());
         Survey {
             members: self.members.iter().map(seen).collect(),
             others: self.others.iter().map(seen).chain(strays).collect(),
             local_id: self.local_id,
             local: self.local,
+            witness: self.witness,
         }
     }
 }

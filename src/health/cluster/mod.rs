@@ -20,6 +20,8 @@ pub struct Survey {
     pub members: Vec<Seen>,
     /// Addresses from the configuration that the member list does not account for.
     pub others: Vec<Seen>,
+    /// The look that gave the member list.
+    pub witness: Look,
 }
 
 #[derive(Clone, Debug)]
@@ -60,7 +62,21 @@ impl Survey {
     }
 
     pub fn ready(&self) -> impl Iterator<Item = &Seen> {
-        self.voters().filter(|seen| seen.is_serving())
+        self.voters().filter(|seen| self.counts(seen))
+    }
+
+    fn counts(&self, seen: &Seen) -> bool {
+        seen.is_serving() && !self.is_foreign(seen)
+    }
+
+    /// It answers for another cluster than the one whose members are listed.
+    pub fn is_foreign(&self, seen: &Seen) -> bool {
+        split::between(&self.witness, seen).is_some()
+    }
+
+    /// Who serves another cluster and is not in this one's list, so that either may be the one that is meant.
+    pub fn rival(&self) -> Option<&Seen> {
+        self.others.iter().find(|seen| self.is_foreign(seen) && seen.look.has_quorum())
     }
 
     /// `None` if it has no quorum now.
@@ -107,10 +123,11 @@ impl Survey {
             return (false, split);
         }
         let (ready, missing): (Vec<_>, Vec<_>) =
-            self.voters().filter(|seen| !self.is_local(seen)).partition(|seen| seen.is_serving());
+            self.voters().filter(|seen| !self.is_local(seen)).partition(|seen| self.counts(seen));
         let mut reason = format!(
-            "{} other voters are serving, and quorum is {} of {}",
+            "{} other {} serving, and quorum is {} of {}",
             ready.len(),
+            if ready.len() == 1 { "voter is" } else { "voters are" },
             self.quorum(),
             self.voters().count()
         );

@@ -2,21 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Look, Survey};
+use super::{Look, Seen, Survey};
 
 pub fn find(survey: &Survey) -> Option<String> {
-    let local = &survey.local;
-    let ours = local.cluster_id()?;
-    survey.peers().find_map(|seen| {
-        let (name, theirs) = (seen.member.label(), seen.look.cluster_id()?);
-        if theirs != ours {
-            return Some(format!("split brain: {name} is in cluster {theirs:x}, and this member in {ours:x}"));
-        }
-        // A member that merely lags has an old list and an old leader too, but its reads fail.
-        let differs = local.roster.as_ref()?.ids() != seen.look.roster.as_ref()?.ids() && other_leaders(local, &seen.look);
-        (differs && local.reads_work() && seen.look.reads_work()).then(|| {
-            format!("split brain: {name} serves the same cluster ID with other members and another leader, as after --force-new-cluster")
-        })
+    survey.peers().find_map(|seen| between(&survey.local, seen))
+}
+
+pub fn between(own: &Look, seen: &Seen) -> Option<String> {
+    let (name, ours, theirs) = (seen.member.label(), own.cluster_id()?, seen.look.cluster_id()?);
+    if theirs != ours {
+        return Some(format!("split brain: {name} is in cluster {theirs:x}, and this member in {ours:x}"));
+    }
+    // A member that merely lags has an old list and an old leader too, but its reads fail.
+    let differs =
+        own.roster.as_ref()?.ids() != seen.look.roster.as_ref()?.ids() && other_leaders(own, &seen.look);
+    (differs && own.reads_work() && seen.look.reads_work()).then(|| {
+        format!("split brain: {name} serves the same cluster ID with other members and another leader, as after --force-new-cluster")
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Case, Data, Finding, Step, advice, step};
 use crate::health::Contact;
-use crate::health::cluster::{Look, Member, Roster};
+use crate::health::cluster::{Look, Member, Roster, Seen};
 use crate::text::shell_word;
 
 pub fn finding(case: &Case) -> Option<Finding> {
@@ -124,7 +124,27 @@ impl Cure<'_> {
             )];
         }
         let identity = self.case.identity;
-        let mut steps = vec![advice(format!("Stop etcd on {}.", self.name))];
+        let is_away = |seen: &&Seen| {
+            let is_voter = self
+                .roster
+                .members
+                .iter()
+                .any(|member| !member.is_learner && member.has_any(&seen.member.peer_urls));
+            is_voter && !seen.member.has_any(&identity.peer_urls) && !seen.look.has_quorum()
+        };
+        let mut steps: Vec<_> = self
+            .case
+            .survey
+            .peers()
+            .filter(is_away)
+            .map(|seen| {
+                advice(format!(
+                    "First bring back or remove {}: etcd adds no member while a voter is away.",
+                    seen.member.label()
+                ))
+            })
+            .collect();
+        steps.push(advice(format!("Stop etcd on {}.", self.name)));
         match (self.case.data, &identity.data_dir) {
             (Data::Present { member_id, .. }, Some(folder)) => {
                 let aside = |text, old: &str| {
@@ -160,12 +180,21 @@ impl Cure<'_> {
         let others =
             others.flat_map(|member| member.peer_urls.iter().map(|url| format!("{}={url}", member.label())));
         let own = self.case.identity.peer_urls.iter().map(|url| format!("{}={url}", self.name));
-        let initial = shell_word(&others.chain(own).collect::<Vec<_>>().join(","));
-        let settings = format!("export ETCD_INITIAL_CLUSTER={initial} ETCD_INITIAL_CLUSTER_STATE=existing");
-        vec![
-            step("Give it these settings, or the flags of the same names:", settings),
-            advice(format!("Start etcd on {}.", self.name)),
-        ]
+        let initial = others.chain(own).collect::<Vec<_>>().join(",");
+        let set = match &self.case.identity.config_file {
+            // etcd then ignores its flags and variables.
+            Some(file) => advice(format!(
+                "In {file}, set `initial-cluster: {initial:?}` and `initial-cluster-state: existing`."
+            )),
+            None => step(
+                "Give it these settings, or the flags of the same names:",
+                format!(
+                    "export ETCD_INITIAL_CLUSTER={} ETCD_INITIAL_CLUSTER_STATE=existing",
+                    shell_word(&initial)
+                ),
+            ),
+        };
+        vec![set, advice(format!("Start etcd on {}.", self.name))]
     }
 
     /// Aimed at a member of their cluster, and never at this one.

@@ -16,6 +16,8 @@ pub struct Identity {
     pub joins_existing: bool,
     pub data_dir: Option<String>,
     pub wal_dir: Option<String>,
+    /// etcd's own YAML file, if that is where its settings are.
+    pub config_file: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

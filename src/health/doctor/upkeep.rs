@@ -2,7 +2,7 @@
 
 use super::{Case, Finding, advice, step};
 use crate::health::cluster::Seen;
-use crate::health::{AlarmKind, State};
+use crate::health::{AlarmKind, Contact, State};
 
 /// etcd promotes a learner that has 90% of the log; one this close also keeps up under load.
 const CAUGHT_UP_ENTRIES: u64 = 1000;
@@ -53,6 +53,9 @@ fn no_quorum(case: &Case) -> Finding {
     let survey = case.survey;
     let known: Vec<_> =
         if survey.members.is_empty() { survey.others.iter().collect() } else { survey.voters().collect() };
+    let turns_us_away =
+        |seen: &&&Seen| matches!(seen.look.client, Some(Contact::Rejected(_))) && !survey.is_foreign(seen);
+    let unheard: Vec<_> = known.iter().filter(turns_us_away).map(|seen| seen.describe()).collect();
     let runs = |seen: &&Seen| matches!(seen.standing().0, State::NoQuorum | State::Serving | State::Corrupt);
     let (running, missing): (Vec<&Seen>, Vec<&Seen>) = known.iter().copied().partition(runs);
     let missing: Vec<_> = missing
@@ -66,6 +69,16 @@ fn no_quorum(case: &Case) -> Finding {
             problem: "nothing_answers",
             cause,
             steps: vec![advice("Start the members, or correct the addresses and certificates.")],
+        };
+    }
+    if !unheard.is_empty() && running.len() + unheard.len() >= survey.quorum() {
+        return Finding {
+            problem: "cannot_ask",
+            cause: format!(
+                "Whether there is quorum is not known, since these turn us away: {}.",
+                unheard.join("; ")
+            ),
+            steps: vec![advice("Give the scheme, --cacert, --cert and --key that etcdctl needs here.")],
         };
     }
     let (cause, cure) = match survey.quorum().saturating_sub(running.len()) {
@@ -130,9 +143,19 @@ fn about_member(case: &Case, seen: &Seen, has_quorum: bool) -> Option<Finding> {
         _ => Some(Finding {
             problem: "member_not_serving",
             cause: format!("{} is not serving, and {margin}.", seen.describe()),
-            steps: vec![advice(format!(
-                "Read the log of {label} and its sidecar's /statusz, and run this command there with its configuration."
-            ))],
+            steps: [
+                Some(advice(match state {
+                    State::Down => format!("Start etcd on {label}. If it exits, read its log."),
+                    _ => format!(
+                        "Read the log of {label}, and ask its sidecar's /livez whether a restart would help."
+                    ),
+                })),
+                (!member.has_any(&case.identity.peer_urls))
+                    .then(|| advice(format!("Run this command on {label}, with its configuration."))),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
         }),
     }
 }

@@ -164,6 +164,7 @@ pub fn explain(mut error: &(dyn std::error::Error + 'static)) -> Option<String> 
             "check --cacert; for etcd's --auto-tls, use --insecure-skip-tls-verify"
         }
         Error::InvalidMessage(_) => "if this port does not speak TLS, use http://",
+        Error::General(why) => return Some(format!("TLS: {}; check the TLS flags", one_line(why))),
         _ => "check the TLS flags",
     };
     Some(format!("TLS: {}; {cure}", one_line(&error.to_string())))

@@ -1,0 +1,48 @@
+//! Settings for `etcd-vitals probe`.
+
+use std::time::Duration;
+
+use super::etcd::EtcdSettings;
+use super::resolver::Resolver;
+use super::{Env, File, Mistakes, ProbeFlags, Url, duration};
+
+#[derive(Clone)]
+pub struct ProbeSettings {
+    pub url: Url,
+    /// The default URL may be that of another member's sidecar.
+    pub url_is_given: bool,
+    pub deadline: Duration,
+    pub wait: Option<Duration>,
+}
+
+impl ProbeSettings {
+    pub fn resolve(flags: &ProbeFlags, default_deadline: &str, env: &Env) -> Result<Self, Mistakes> {
+        let mut resolver = Resolver::new(env);
+        let url = resolver.or_default("url", &flags.url, "http://127.0.0.1:2385", |text| {
+            match Url::parse(text, false)? {
+                url if url.tls => Err("the sidecar does not speak TLS; use http://".into()),
+                url => Ok(url),
+            }
+        });
+        let deadline = resolver.or_default("deadline", &flags.deadline, default_deadline, duration);
+        // By flag only: as a variable it would reach the kubelet's probes too.
+        let wait = flags.wait.as_ref().and_then(|_| resolver.optional("wait", &flags.wait, duration));
+        let url_is_given = resolver.given("url", &flags.url).is_some();
+        resolver.finish(|_| Some(Self { url: url?, url_is_given, deadline: deadline?, wait }))
+    }
+}
+
+/// Whether the settings name another member than the one at `watched`, if they name any. It may read a file.
+pub fn names_another_member(flags: &ProbeFlags, env: &Env, watched: &str) -> Option<bool> {
+    let (resolver, watched) = (Resolver::new(env), Url::parse(watched, false).ok()?);
+
+    if let Some(given) = resolver.given("endpoint", &flags.connection.endpoint) {
+        return Some(!Url::pick(&given.text, false).ok()?.is_same_listener(&watched));
+    }
+    let file = resolver.given("etcd-config", &flags.connection.etcd_config);
+    let file = file.map(|given| File { path: given.text.into(), origin: given.origin });
+    let listeners = EtcdSettings::load(file, env).ok()?.get("listen-client-urls")?.text;
+    // By port alone, since the sidecar may know this host by any of its names.
+    let ports = listeners.split(',').map(|url| Some(Url::parse(url.trim(), false).ok()?.port()));
+    Some(!ports.collect::<Option<Vec<_>>>()?.contains(&watched.port()))
+}
