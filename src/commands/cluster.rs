@@ -101,7 +101,7 @@ pub fn endpoints(
     }
     let survey = examine(&settings)?.survey;
     foreigners(&survey).for_each(complain);
-    if survey.rival().is_some() {
+    if survey.has_rival() {
         complain("two clusters answer, and either may be the one that you want; name only its members");
         return exit(false);
     }

@@ -173,7 +173,7 @@ fn names_several_members(list: &str) -> bool {
 
 fn file(resolver: &mut Resolver, name: &'static str, given: Given) -> File {
     resolver.note(name, &given.text, &given.origin);
-    File { path: given.text.into(), origin: given.origin }
+    given.into()
 }
 
 fn tls_settings(flags: &ConnectionFlags, resolver: &mut Resolver) -> TlsSettings {

@@ -47,7 +47,7 @@ impl EtcdSettings {
             }),
         };
         match settings.get("config-file") {
-            Some(given) => Self::from_file(&File { path: given.text.into(), origin: given.origin }, env),
+            Some(given) => Self::from_file(&given.into(), env),
             None => Ok(settings),
         }
     }

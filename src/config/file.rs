@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::PathBuf;
 
+use super::resolver::Given;
 use crate::text::one_line;
 
 /// Far above any real config or PEM file.
@@ -21,6 +22,12 @@ pub struct FileError {
     origin: String,
     path: String,
     problem: String,
+}
+
+impl From<Given> for File {
+    fn from(given: Given) -> Self {
+        Self { path: given.text.into(), origin: given.origin }
+    }
 }
 
 impl File {

@@ -39,8 +39,7 @@ pub fn names_another_member(flags: &ProbeFlags, env: &Env, watched: &str) -> Opt
     if let Some(given) = resolver.given("endpoint", &flags.connection.endpoint) {
         return Some(!Url::pick(&given.text, false).ok()?.is_same_listener(&watched));
     }
-    let file = resolver.given("etcd-config", &flags.connection.etcd_config);
-    let file = file.map(|given| File { path: given.text.into(), origin: given.origin });
+    let file = resolver.given("etcd-config", &flags.connection.etcd_config).map(File::from);
     let listeners = EtcdSettings::load(file, env).ok()?.get("listen-client-urls")?.text;
     // By port alone, since the sidecar may know this host by any of its names.
     let ports = listeners.split(',').map(|url| Some(Url::parse(url.trim(), false).ok()?.port()));

@@ -86,7 +86,9 @@ impl Health {
             self.busy_for = Duration::ZERO;
             self.turns = Turns::default();
         }
-        if let Some(survey) = self.fresh_survey().filter(|_| self.limit == Limit::Stall) {
+        if self.limit == Limit::Stall
+            && let Some(survey) = self.fresh_survey()
+        {
             self.turns.record(&survey);
         }
         self.verdict(view, self.apply_timeouts(finding))
@@ -190,9 +192,9 @@ impl Health {
 
     fn verdict(&self, view: View, mut reads: Finding) -> Verdict {
         if let (State::Unknown, Some(why)) = (reads.state, &self.denied)
-            && !reads.reason.contains(why.split_once(": ").map_or(why.as_str(), |(_, cause)| cause))
+            && !reads.reason.contains(why.as_str())
         {
-            reads.reason = format!("{}; {why}", reads.reason);
+            reads.reason = format!("{}; gRPC fails: {why}", reads.reason);
         }
         let failures = checks::failures(view, &reads);
         let Finding { state, reason, .. } = diagnosis::standing(view, &reads).unwrap_or(reads);

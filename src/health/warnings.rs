@@ -16,7 +16,9 @@ pub fn about_member(view: View, state: State, denied: Option<&str>) -> Vec<Strin
         ));
     }
     if let Some(why) = denied {
-        warnings.push(format!("running on second-hand evidence, etcd's own checks and metrics: {why}"));
+        warnings.push(format!(
+            "running on second-hand evidence, etcd's own checks and metrics: gRPC fails: {why}"
+        ));
     }
     // In any other state the reason says so, if it matters.
     if let Some(lacking) = view.evidence.scrape_error.as_ref().filter(|_| state == State::Serving) {

@@ -129,7 +129,7 @@ async fn settle(
         if denied.is_none() || call == Call::Status {
             needs.troubled[call as usize] = error.is_some() && denied.is_none();
         }
-        needs.denied[call as usize] = denied.map(|why| format!("gRPC fails: {why}"));
+        needs.denied[call as usize] = denied;
     });
     let after = observer.needs.borrow().denial();
     if before != after {

@@ -112,7 +112,7 @@ async fn survey(
     looks.take(looker, [local].into_iter().chain(unknown).chain(known.clone()).chain(seeds.clone())).await;
 
     let first_round: Vec<_> = looks.0.iter().map(|(_, look)| look).collect();
-    let census = Census::new(first_round[0], &first_round, configured, identity, last);
+    let census = Census::new(&first_round, configured, identity, last);
     looks.take(looker, census.peers().map(Target::of)).await;
     census.into_survey(|member| looks.get(&Target::of(member)), seeds.iter().map(|seed| looks.get(seed)))
 }

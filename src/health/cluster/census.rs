@@ -13,14 +13,9 @@ pub struct Census {
 }
 
 impl Census {
-    /// `looks` begins with `local`. `configured` are the peers in etcd's own settings.
-    pub fn new(
-        local: &Look,
-        looks: &[&Look],
-        configured: Vec<Member>,
-        identity: &Identity,
-        last: &Survey,
-    ) -> Self {
+    /// `looks` begins with the local member's. `configured` are the peers in etcd's own settings.
+    pub fn new(looks: &[&Look], configured: Vec<Member>, identity: &Identity, last: &Survey) -> Self {
+        let local = looks[0];
         let rosters = looks.iter().filter(|look| look.roster.is_some());
         let ours = rosters.filter(|look| local.cluster_id().is_none_or(|id| look.cluster_id() == Some(id)));
         // The last of equals wins, and the local member's own list is the one to describe it by.

@@ -74,9 +74,9 @@ impl Survey {
         split::between(&self.witness, seen).is_some()
     }
 
-    /// Who serves another cluster and is not in this one's list, so that either may be the one that is meant.
-    pub fn rival(&self) -> Option<&Seen> {
-        self.others.iter().find(|seen| self.is_foreign(seen) && seen.look.has_quorum())
+    /// Somebody serves another cluster and is not in this one's list, so that either may be the one that is meant.
+    pub fn has_rival(&self) -> bool {
+        self.others.iter().any(|seen| self.is_foreign(seen) && seen.look.has_quorum())
     }
 
     /// `None` if it has no quorum now.

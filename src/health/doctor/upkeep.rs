@@ -140,23 +140,19 @@ fn about_member(case: &Case, seen: &Seen, has_quorum: bool) -> Option<Finding> {
             ),
             steps: vec![step("Promote it:", case.etcdctl(None, &["member", "promote", &id]))],
         }),
-        _ => Some(Finding {
-            problem: "member_not_serving",
-            cause: format!("{} is not serving, and {margin}.", seen.describe()),
-            steps: [
-                Some(advice(match state {
-                    State::Down => format!("Start etcd on {label}. If it exits, read its log."),
-                    _ => format!(
-                        "Read the log of {label}, and ask its sidecar's /livez whether a restart would help."
-                    ),
-                })),
-                (!member.has_any(&case.identity.peer_urls))
-                    .then(|| advice(format!("Run this command on {label}, with its configuration."))),
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-        }),
+        _ => {
+            let mut steps = vec![advice(match state {
+                State::Down => format!("Start etcd on {label}. If it exits, read its log."),
+                _ => format!(
+                    "Read the log of {label}, and ask its sidecar's /livez whether a restart would help."
+                ),
+            })];
+            if !member.has_any(&case.identity.peer_urls) {
+                steps.push(advice(format!("Run this command on {label}, with its configuration.")));
+            }
+            let cause = format!("{} is not serving, and {margin}.", seen.describe());
+            Some(Finding { problem: "member_not_serving", cause, steps })
+        }
     }
 }
 

@@ -21,7 +21,7 @@ fn serving(member_id: u64, leader_id: u64, list: &[u64]) -> Look {
 
 /// By member 1, of what answers for members 1, 2 and 3.
 fn survey(looks: [Look; 3], last: &Survey) -> Survey {
-    Census::new(&looks[0], &looks.each_ref(), Vec::new(), &Identity::default(), last)
+    Census::new(&looks.each_ref(), Vec::new(), &Identity::default(), last)
         .into_survey(|member| looks[member.id as usize - 1].clone(), [].into_iter())
 }
 
