@@ -45,6 +45,8 @@ struct Inner {
     expiries: BTreeMap<Certificate, SystemTime>,
     notices: BTreeMap<Topic, String>,
     logged_warnings: Vec<String>,
+    /// When to log why the state is still `unknown`. Cleared by that, or by the first transition.
+    explain_at: Option<Instant>,
 }
 
 impl Monitor {
@@ -66,6 +68,7 @@ impl Monitor {
             expiries: BTreeMap::new(),
             notices: BTreeMap::new(),
             logged_warnings: Vec::new(),
+            explain_at: Some(now + policy.freshness()),
         };
         Ok(Self {
             inner: Mutex::new(inner),
@@ -177,6 +180,9 @@ impl Monitor {
             let reason = verdict.reason.clone();
             inner.transitions.push_back(Transition { at: SystemTime::now(), from: Some(from), to, reason });
             self.metrics.count_transition(to);
+            inner.explain_at = None;
+        } else if inner.explain_at.take_if(|at| *at <= inner.decided_at).is_some() {
+            tracing::warn!(state = to.name(), reason = verdict.reason, "no verdict since the start");
         }
         inner.verdict = Arc::new(verdict);
         let warnings = inner.warnings();
@@ -193,5 +199,45 @@ impl Inner {
         let expiring =
             self.expiries.iter().filter_map(|(which, at)| health::about_certificate(which.name(), *at, now));
         self.verdict.warnings.iter().chain(self.notices.values()).cloned().chain(expiring).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::health::{Read, Status};
+
+    #[test]
+    fn a_verdict_decays_when_every_task_has_died() {
+        let timeout = Duration::from_millis(500);
+        let monitor = Monitor::new(Policy {
+            interval: timeout,
+            timeout,
+            stall_timeout: timeout,
+            busy_timeout: timeout,
+            client_address: "client".into(),
+            metrics_address: None,
+            peer_address: None,
+        })
+        .unwrap();
+        let began = Instant::now();
+        let until = |state, each_turn: &dyn Fn()| {
+            while monitor.verdict().state != state {
+                assert!(began.elapsed() < Duration::from_secs(45), "never {state:?}");
+                each_turn();
+                std::thread::sleep(TICK);
+            }
+        };
+        until(State::Serving, &|| {
+            let status = Observation::Status(Status { leader_id: 1, ..Status::default() });
+            for observation in
+                [status, Observation::Serializable(Read::Ok), Observation::Linearizable(Read::Ok)]
+            {
+                monitor.take(Event::Sample(Sample { began: Instant::now(), observation }));
+            }
+        });
+        until(State::Unknown, &|| ());
     }
 }

@@ -13,7 +13,7 @@ use crate::config::{ClusterFlags, ClusterSettings, Connection, Env, Output};
 use crate::health::cluster::{Seen, Survey};
 use crate::health::doctor::{Case, Data, Finding};
 use crate::health::{self, Contact};
-use crate::observe::{self, UNRESOLVED};
+use crate::observe::{self, Surveyed, UNRESOLVED};
 use crate::overview::{self, COLUMNS};
 
 /// Name lookups and two rounds of looks take a timeout each, and one is to spare.
@@ -29,7 +29,10 @@ fn examine(settings: &ClusterSettings) -> Result<Examined, Failure> {
         (settings.connection.clone(), settings.seeds.clone(), settings.timeout);
     let has_local = settings.has_local;
     with_deadline(timeout * DEADLINE_TIMEOUTS, move || {
-        let (survey, expiries) = block_on(observe::survey_once(&connection, has_local, &seeds, timeout))??;
+        let Surveyed { survey, expiries, login_warning } =
+            block_on(observe::survey_once(&connection, has_local, &seeds, timeout))??;
+        // The survey stands without a login, on etcd's own checks and metrics.
+        login_warning.iter().for_each(complain);
         let expiring = expiries
             .iter()
             .filter_map(|(which, at)| health::about_certificate(which.name(), *at, SystemTime::now()));
@@ -101,38 +104,17 @@ pub fn endpoints(
     }
     let survey = examine(&settings)?.survey;
     foreigners(&survey).for_each(complain);
-    if survey.has_rival() {
-        complain("two clusters answer, and either may be the one that you want; name only its members");
-        return exit(false);
-    }
-    let chosen: Vec<_> = if best { survey.best().into_iter().collect() } else { survey.ready().collect() };
+    let chosen: Vec<_> = match (survey.has_rival(), best) {
+        (true, _) => Vec::new(),
+        (false, true) => survey.best().into_iter().collect(),
+        (false, false) => survey.ready().collect(),
+    };
     let urls: Vec<_> = chosen.iter().filter_map(|seen| seen.look.client_url.as_deref()).collect();
     if settings.output == Output::Json && command.is_empty() {
         say(json!({ "endpoints": urls }).to_string());
     }
     if urls.is_empty() {
-        let unresolved = |seen: &Seen| {
-            [&seen.look.client, &seen.look.peer]
-                .into_iter()
-                .flatten()
-                .all(|c| matches!(c, Contact::Unreachable(why) if why.starts_with(UNRESOLVED)))
-        };
-        complain(if !survey.members.is_empty() {
-            format!(
-                "no member is healthy: {}",
-                survey.members.iter().map(Seen::describe).collect::<Vec<_>>().join(", ")
-            )
-        } else if !survey.others.is_empty() && survey.others.iter().all(unresolved) {
-            let names: Vec<_> = survey
-                .others
-                .iter()
-                .flat_map(|seen| seen.member.client_urls.iter().chain(&seen.member.peer_urls))
-                .cloned()
-                .collect();
-            format!("{UNRESOLVED}: {}; check its spelling, and that the Service has pods", names.join(", "))
-        } else {
-            format!("no member is healthy: none gave a member list; tried {}", attempts(&survey, &settings))
-        });
+        complain(why_none(&survey, &settings));
         return exit(false);
     }
     if let [program, args @ ..] = command {
@@ -143,6 +125,31 @@ pub fn endpoints(
         say(urls.join(","));
     }
     exit(true)
+}
+
+fn why_none(survey: &Survey, settings: &ClusterSettings) -> String {
+    let unresolved = |seen: &Seen| {
+        [&seen.look.client, &seen.look.peer]
+            .into_iter()
+            .flatten()
+            .all(|c| matches!(c, Contact::Unreachable(why) if why.starts_with(UNRESOLVED)))
+    };
+    if survey.has_rival() {
+        "two clusters answer, and either may be the one that you want; name only its members".into()
+    } else if !survey.members.is_empty() {
+        let members: Vec<_> = survey.members.iter().map(Seen::describe).collect();
+        format!("no member is healthy: {}", members.join(", "))
+    } else if !survey.others.is_empty() && survey.others.iter().all(unresolved) {
+        let names: Vec<_> = survey
+            .others
+            .iter()
+            .flat_map(|seen| seen.member.client_urls.iter().chain(&seen.member.peer_urls))
+            .cloned()
+            .collect();
+        format!("{UNRESOLVED}: {}; check its spelling, and that the Service has pods", names.join(", "))
+    } else {
+        format!("no member is healthy: none gave a member list; tried {}", attempts(survey, settings))
+    }
 }
 
 pub fn doctor(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {

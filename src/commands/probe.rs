@@ -100,7 +100,7 @@ async fn decide(
         }
         Question::Readyz => readiness(connection, for_etcd).await?,
         Question::SafeToStop => {
-            observe::survey_once(&connection, true, &[], for_etcd / 2).await?.0.safe_to_stop()
+            observe::survey_once(&connection, true, &[], for_etcd / 2).await?.survey.safe_to_stop()
         }
     };
     Ok((passed, format!("{reason} (one look at etcd; no sidecar at {url}: {why})")))

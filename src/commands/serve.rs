@@ -37,6 +37,9 @@ async fn serve(config: Serve) -> Result<(), Failure> {
     for setting in &config.settings {
         tracing::info!(name = setting.name, value = setting.value, from = setting.origin, "setting");
     }
+    for warning in &config.ignored {
+        tracing::warn!("{warning}");
+    }
     tracing::info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
 
     let (mut tasks, bell) = observer.start();

@@ -5,6 +5,7 @@ mod connection;
 mod etcd;
 mod file;
 mod flags;
+mod ignored;
 mod manifest;
 mod probe;
 mod resolver;
@@ -53,6 +54,8 @@ pub struct Serve {
     pub log_level: LevelFilter,
     /// What is in effect and where it came from, for the log.
     pub settings: Vec<Setting>,
+    /// Warnings about what was given and is not in effect.
+    pub ignored: Vec<String>,
 }
 
 impl Serve {
@@ -85,6 +88,7 @@ impl Serve {
             Some(Self {
                 listen: listen?,
                 metrics_listen,
+                ignored: ignored::settings(flags, &connection.endpoint, env),
                 connection,
                 policy,
                 log_format: log_format?,

@@ -3,6 +3,8 @@
 use super::{Env, Mistakes};
 use crate::text::one_line;
 
+pub const PREFIX: &str = "ETCD_VITALS_";
+
 #[derive(Clone, Debug)]
 pub struct Setting {
     pub name: &'static str,
@@ -47,7 +49,7 @@ impl<'a> Resolver<'a> {
     /// The flag, or else our variable for it.
     pub fn given(&self, name: &str, flag: &Option<String>) -> Option<Given> {
         let from_flag = flag.as_ref().and_then(|text| Given::new(text, format!("--{name}")));
-        from_flag.or_else(|| self.variable(&variable_name("ETCD_VITALS_", name)))
+        from_flag.or_else(|| self.variable(&variable_name(PREFIX, name)))
     }
 
     pub fn or_default<T>(

@@ -42,6 +42,10 @@ fn urls_from(config: impl AsRef<[u8]>, line: &str) -> String {
     urls(&format!("--etcd-config={path} {}", line.replace("FILE", path))).replace(path, "FILE")
 }
 
+fn ignored(line: &str) -> String {
+    resolve(line).unwrap().ignored.join("\n")
+}
+
 fn pod(container: &str) -> String {
     format!(
         "kind: Pod\nspec:\n  containers:\n  - {{name: other, args: [--endpoint=x]}}\n  - {{name: etcd, {container}}}"
@@ -97,6 +101,34 @@ fn variables_that_kubernetes_injects_are_ignored() {
     let injected = "ETCD_PORT=tcp://10.0.0.1:2379 ETCD_SERVICE_HOST=10.0.0.1 ETCD_VITALS_PORT=tcp://10.0.0.2:2385 \
                     ETCD_VITALS_SERVICE_PORT=2385 ETCD_LISTEN_CLIENT_URLS_PORT=tcp://10.0.0.3:1";
     assert_eq!(urls(injected), urls(""));
+    assert_eq!(ignored(&format!("{injected} ETCD_VITALS_METRICS_PORT_2386_TCP_PROTO=tcp")), "");
+}
+
+#[test]
+fn what_has_no_effect_is_warned_of_without_its_value() {
+    for (line, warning) in [
+        (
+            "ETCD_VITALS_BUSY_TIMOUT=2h",
+            "ETCD_VITALS_BUSY_TIMOUT is no setting, and is ignored; did you mean ETCD_VITALS_BUSY_TIMEOUT?",
+        ),
+        (
+            "ETCD_VITALS_PASSWORD=hunter2",
+            "ETCD_VITALS_PASSWORD is no setting, and is ignored; did you mean ETCD_VITALS_PASSWORD_FILE?",
+        ),
+        (
+            "ETCD_VITALS_QUOTA=1",
+            "ETCD_VITALS_QUOTA is no setting, and is ignored; see `etcd-vitals serve --help`",
+        ),
+        (
+            "--endpoint=localhost:2379,localhost:22379",
+            "--endpoint names several ports, and only http://localhost:2379 is watched; give only this member's URL",
+        ),
+        ("--endpoint=10.0.0.1:2379,localhost:2379", ""),
+        ("ETCD_LISTEN_CLIENT_URLS=localhost:2379,localhost:4001", ""),
+        ("ETCD_VITALS_QUOTA= ETCD_VITALS_PEER_URL=a:1 ETCD_VITALS_DEADLINE=5s ETCD_VITALS_OUTPUT=json", ""),
+    ] {
+        assert_eq!(ignored(line), warning);
+    }
 }
 
 #[test]

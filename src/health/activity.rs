@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Policy, Scrape};
 
 /// A stuck etcd uses about 0.02 cores. One at work uses all it gets, even under a limit of 0.1.
-const BUSY_CORES: f64 = 0.07;
+pub const BUSY_CORES: f64 = 0.07;
 /// A scrape, ours or anyone's, costs etcd 6 to 12 ms, which must not pass for work.
 const SCRAPE_CPU_SECONDS: f64 = 0.015;
 /// Each peer has two streams, which send a keepalive of up to 30 bytes every 5/3 s, raft or no raft.
@@ -70,6 +70,11 @@ impl Activity {
     /// The latest scrape of this run, however old: `/metrics` can hang in the very defrag it reported.
     pub fn last(&self) -> Option<(Instant, &Scrape)> {
         self.last.as_ref().map(|(at, scrape)| (*at, scrape))
+    }
+
+    /// Since etcd started, less the cost of scrapes.
+    pub fn cpu_seconds(&self) -> Option<f64> {
+        self.cpu.back().map(|(_, total)| *total)
     }
 
     /// Whether etcd uses far more CPU than a stuck one, once enough scrapes tell.

@@ -1,7 +1,7 @@
 //! What the evidence says at one moment: the rows of the state table, without the clocks.
 
 use super::evidence::View;
-use super::{AlarmKind, Contact, Port, Read, State};
+use super::{AlarmKind, Contact, Port, Read, State, TIMED_OUT};
 
 /// Which timeout a finding runs toward.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -9,6 +9,8 @@ pub enum Limit {
     #[default]
     None,
     Busy,
+    /// The busy timeout, for work that only CPU use shows. It may be a blip in a stall.
+    Cpu,
     Stall,
 }
 
@@ -47,7 +49,7 @@ pub fn reads(view: View) -> Finding {
     }
     if is_frozen(view) {
         return declared_work(view).unwrap_or_else(|| {
-            finding(State::Stalled, "its ports accept connections and none answers: the process is frozen")
+            finding(State::Stalled, "its ports are bound and none answers: the process is frozen")
         });
     }
     match (view.evidence.started, view.evidence.served) {
@@ -74,13 +76,27 @@ pub fn corruption(view: View) -> Option<String> {
     ))
 }
 
-/// Until first quorum a sound etcd's client port is silent too, so then another port must be. A loading
-/// one has not bound its metrics listener, and has never answered on its peer port.
+/// Until first quorum a sound etcd's client port is silent too, so then another port must be.
 fn is_frozen(view: View) -> bool {
+    view.evidence.froze
+        || view.evidence.served && view.contact(Port::Client) == Some(&Contact::Silent) && !shows_life(view)
+}
+
+/// A loading etcd has not bound its metrics listener, and has never answered on its peer port.
+///
+/// Clients that redial a frozen one fill its listen queues, which then look like a firewall. A port
+/// that still connects, or did when the silence began, rules the firewall out.
+pub fn two_ports_froze(view: View) -> bool {
     let silent = |port| view.contact(port) == Some(&Contact::Silent);
-    silent(Port::Client)
-        && !view.ports().any(|(port, _)| view.contact(port).is_some_and(Contact::shows_life))
-        && (view.evidence.served || silent(Port::Metrics) || view.evidence.started && silent(Port::Peer))
+    let is_full = |port| view.evidence.froze && view.contact(port) == Some(&Contact::TimedOut);
+    let froze = |port| silent(port) || is_full(port);
+    matches!(view.contact(Port::Client), Some(Contact::Silent | Contact::TimedOut))
+        && !shows_life(view)
+        && (froze(Port::Metrics) || view.evidence.started && froze(Port::Peer))
+}
+
+fn shows_life(view: View) -> bool {
+    view.ports().any(|(port, _)| view.contact(port).is_some_and(Contact::shows_life))
 }
 
 fn before_start(view: View) -> Finding {
@@ -183,7 +199,10 @@ fn own_fault(view: View, symptom: &str) -> Finding {
         scrape.defragmenting.is_some() && view.evidence.hanging_since.map_or(is_current, |since| at > since)
     });
     match activity.is_computing(view.policy).filter(|computing| ruled_out && (is_current || !computing)) {
-        Some(true) => finding(State::Busy, format!("burning CPU, as on an expensive request; {symptom}")),
+        Some(true) => Finding {
+            limit: Limit::Cpu,
+            ..finding(State::Busy, format!("burning CPU, as on an expensive request; {symptom}"))
+        },
         Some(false) => finding(
             State::Stalled,
             format!("{symptom}, and nothing explains it; look at its disk and its log output"),
@@ -217,6 +236,7 @@ fn unknown(view: View) -> Finding {
         }
         None => "no fresh evidence: the sidecar has just started, or was paused or starved".into(),
         Some(Contact::Unreachable(why)) => format!("cannot reach {address}: {why}"),
+        Some(Contact::TimedOut) => format!("cannot reach {address}: {TIMED_OUT}"),
         Some(Contact::Refused) => {
             format!(
                 "nothing listens on {address}, but other ports may: etcd is stopping, or --endpoint is wrong"

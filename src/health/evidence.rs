@@ -48,6 +48,8 @@ pub struct Evidence {
     pub started: bool,
     /// The client port has spoken, which it first does at first quorum.
     pub served: bool,
+    /// The client port and another were silent at the last step.
+    pub froze: bool,
     pub serializable: Option<Stamped<Read>>,
     pub linearizable: Option<Stamped<Read>>,
     /// When the first of the current series of hanging serializable reads began.

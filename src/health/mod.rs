@@ -2,6 +2,7 @@
 
 mod activity;
 mod checks;
+mod clocks;
 pub mod cluster;
 mod diagnosis;
 pub mod doctor;
@@ -18,6 +19,7 @@ mod warnings;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use clocks::Clocks;
 use cluster::{SplitWatch, Survey, Turns};
 use diagnosis::{Finding, Limit};
 use evidence::{Evidence, View};
@@ -31,8 +33,6 @@ pub use warnings::about_certificate;
 
 /// How often the caller must step while the member is not serving.
 pub const TICK: Duration = Duration::from_millis(100);
-/// A longer gap between steps is time in which the sidecar did not run, and no clock counts it.
-const LONGEST_STEP: Duration = Duration::from_millis(500);
 
 pub struct Health {
     policy: Policy,
@@ -40,10 +40,7 @@ pub struct Health {
     /// Samples begun before this are about an earlier process.
     run_began: Instant,
     last_step: Instant,
-    limit: Limit,
-    stalled_for: Duration,
-    /// Also runs while stalled, so a member that alternates between the two is wedged in the end.
-    busy_for: Duration,
+    clocks: Clocks,
     denied: Option<String>,
     restarts: Restarts,
     /// With the time when it began.
@@ -59,9 +56,7 @@ impl Health {
             evidence: Evidence::default(),
             run_began: now,
             last_step: now,
-            limit: Limit::None,
-            stalled_for: Duration::ZERO,
-            busy_for: Duration::ZERO,
+            clocks: Clocks::default(),
             denied: None,
             restarts: Restarts::default(),
             survey: None,
@@ -72,21 +67,20 @@ impl Health {
 
     /// Moves time on to `now`, takes in the sample if there is one, and decides.
     pub fn step(&mut self, sample: Option<Sample>, now: Instant) -> Verdict {
-        self.advance(now);
+        self.clocks.advance(now.saturating_duration_since(self.last_step), &self.policy);
+        self.last_step = now;
         if let Some(sample) = sample {
             self.record(sample, now);
         }
+        self.evidence.froze =
+            diagnosis::two_ports_froze(View { evidence: &self.evidence, policy: &self.policy, now });
         let view = View { evidence: &self.evidence, policy: &self.policy, now };
         let finding = diagnosis::reads(view);
-        self.limit = finding.limit;
-        if self.limit != Limit::Stall {
-            self.stalled_for = Duration::ZERO;
-        }
-        if self.limit == Limit::None {
-            self.busy_for = Duration::ZERO;
+        self.clocks.follow(finding.limit, self.evidence.activity.cpu_seconds(), &self.policy);
+        if finding.limit == Limit::None {
             self.turns = Turns::default();
         }
-        if self.limit == Limit::Stall
+        if finding.limit == Limit::Stall
             && let Some(survey) = self.fresh_survey()
         {
             self.turns.record(&survey);
@@ -103,20 +97,6 @@ impl Health {
         let (began, survey) = self.survey.as_ref()?;
         let limit = self.policy.survey_interval(survey) + self.policy.longest_survey() * 2;
         (self.last_step - *began <= limit).then(|| survey.clone())
-    }
-
-    fn advance(&mut self, now: Instant) {
-        let elapsed = now.saturating_duration_since(self.last_step);
-        self.last_step = now;
-        if elapsed > self.policy.freshness() {
-            // The member may have recovered and failed anew while we were away.
-            self.zero_clocks();
-        } else if elapsed <= LONGEST_STEP && self.limit != Limit::None {
-            self.busy_for += elapsed;
-            if self.limit == Limit::Stall {
-                self.stalled_for += elapsed;
-            }
-        }
     }
 
     fn record(&mut self, sample: Sample, now: Instant) {
@@ -138,21 +118,24 @@ impl Health {
         if self.shows_new_run(&sample.observation) {
             self.evidence = self.evidence.for_next_run();
             self.run_began = now;
-            self.zero_clocks();
+            self.clocks.zero();
         }
         let before = (self.evidence.progress_at, self.evidence.started);
         self.evidence.record(sample, now, &self.policy);
         if before != (self.evidence.progress_at, self.evidence.started) {
-            self.zero_clocks();
+            self.clocks.zero();
         }
     }
 
     fn shows_new_run(&self, observation: &Observation) -> bool {
         match observation {
             Observation::Break => true,
-            Observation::Port(port, Contact::Refused) => {
-                self.evidence.last_contact(*port).is_some_and(Contact::is_bound)
-            }
+            Observation::Port(port, contact) => match self.evidence.last_contact(*port) {
+                // We held no connection meanwhile, so none could break.
+                Some(Contact::TimedOut) => contact.obstacle().is_none(),
+                Some(Contact::Unreachable(_)) => *port == Port::Client && contact.obstacle().is_none(),
+                last => *contact == Contact::Refused && last.is_some_and(Contact::is_bound),
+            },
             Observation::Scrape(scrape) => {
                 self.evidence.activity.last().is_some_and(|(_, last)| last.start_time != scrape.start_time)
             }
@@ -160,15 +143,10 @@ impl Health {
         }
     }
 
-    fn zero_clocks(&mut self) {
-        self.stalled_for = Duration::ZERO;
-        self.busy_for = Duration::ZERO;
-    }
-
     fn apply_timeouts(&self, finding: Finding) -> Finding {
         let ahead = || self.turns.waiting_for(&*self.fresh_survey()?);
-        let is_overdue = self.busy_for >= self.policy.busy_timeout;
-        let (flag, timeout) = if self.stalled_for >= self.policy.stall_timeout {
+        let is_overdue = self.clocks.work_is_overdue(&self.policy);
+        let (flag, timeout) = if self.clocks.stall_is_overdue(&self.policy) {
             if let Some(ahead) = ahead().filter(|_| !is_overdue) {
                 let reason = format!(
                     "most voters stalled together, so this one waits until a restart has cured {ahead}: {}",

@@ -42,6 +42,8 @@ pub enum Port {
 pub enum Contact {
     /// We could not find out: no such name, no route, no file descriptor.
     Unreachable(String),
+    /// Neither taken nor refused.
+    TimedOut,
     Refused,
     /// Connected a moment ago, and still waiting.
     Bound,
@@ -54,9 +56,20 @@ pub enum Contact {
     Answered,
 }
 
+pub const TIMED_OUT: &str = "it takes no connection: packets are lost, or its listen queue is full";
+
 impl Contact {
     pub fn is_bound(&self) -> bool {
-        !matches!(self, Self::Unreachable(_) | Self::Refused)
+        !matches!(self, Self::Unreachable(_) | Self::TimedOut | Self::Refused)
+    }
+
+    /// What kept us from finding out whether the port is open.
+    pub fn obstacle(&self) -> Option<&str> {
+        match self {
+            Self::Unreachable(why) => Some(why),
+            Self::TimedOut => Some(TIMED_OUT),
+            _ => None,
+        }
     }
 
     pub fn shows_life(&self) -> bool {

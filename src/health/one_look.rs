@@ -11,8 +11,10 @@ pub fn is_alive(contacts: &[(Port, String, Contact)]) -> (bool, String) {
     if let Some((_, address, _)) = contacts.iter().find(|(_, _, contact)| contact.shows_life()) {
         return (true, format!("{address} answers"));
     }
+    // With a port that connects and is silent, one that takes no connection has a full listen queue.
+    let is_full = |contact: &Contact| *contact == Contact::TimedOut && contacts.iter().any(is_silent);
     for (_, address, contact) in contacts {
-        if let Contact::Unreachable(why) = contact {
+        if let Some(why) = contact.obstacle().filter(|_| !is_full(contact)) {
             return (true, format!("cannot try {address}, so etcd gets the benefit of the doubt: {why}"));
         }
     }
@@ -23,7 +25,11 @@ pub fn is_alive(contacts: &[(Port, String, Contact)]) -> (bool, String) {
             "the client port is silent, as it also is before first quorum; the right --peer-url would tell more".into(),
         );
     }
-    let word = |contact: &Contact| if *contact == Contact::Refused { "refuses" } else { "is silent" };
+    let word = |contact: &Contact| match contact {
+        Contact::Refused => "refuses",
+        Contact::TimedOut => "takes no connection",
+        _ => "is silent",
+    };
     let seen: Vec<_> =
         contacts.iter().map(|(_, address, contact)| format!("{address} {}", word(contact))).collect();
     (false, seen.join(", "))

@@ -44,11 +44,7 @@ impl Dialer {
     }
 }
 
-pub fn connect_timed_out() -> Contact {
-    Contact::Unreachable("the connection attempt timed out".into())
-}
-
-/// Fails with [`Contact::Refused`] or [`Contact::Unreachable`].
+/// Fails with a contact that is not bound.
 pub async fn connect(url: &Url) -> Result<Stream, Contact> {
     let unreachable = |error: io::Error| Contact::Unreachable(root_cause(&error));
     match &url.address {
@@ -63,6 +59,8 @@ pub async fn connect(url: &Url) -> Result<Stream, Contact> {
             {
                 Err(Contact::Refused)
             }
+            // A socket says at once that its queue is full.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Err(Contact::TimedOut),
             Err(error) => Err(unreachable(error)),
         },
         Address::Tcp { host, port, wildcard } => {

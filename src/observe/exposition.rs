@@ -13,6 +13,8 @@ pub struct Reader {
     line: Vec<u8>,
     scrape: Scrape,
     is_etcd: bool,
+    /// Defragment calls begun, less those ended.
+    open_defrags: f64,
 }
 
 impl Reader {
@@ -29,6 +31,10 @@ impl Reader {
     /// `None` if the text was not etcd's.
     pub fn finish(mut self) -> Option<Scrape> {
         self.end_line();
+        // On older versions the gauge falls when the first defrag ends, even if another was waiting.
+        if self.open_defrags > 0.0 {
+            self.scrape.defragmenting = Some(true);
+        }
         self.is_etcd.then_some(self.scrape)
     }
 
@@ -45,6 +51,7 @@ impl Reader {
 
     fn take(&mut self, name: &str, labels: &str, value: f64) {
         let (scrape, count, on) = (&mut self.scrape, value as u64, value > 0.0);
+        let is_defrag = || label(labels, "grpc_method") == Some("Defragment");
         match name {
             "etcd_server_has_leader" => (scrape.has_leader, self.is_etcd) = (on, true),
             "etcd_server_id" => {
@@ -59,6 +66,8 @@ impl Reader {
             "etcd_server_quota_backend_bytes" => scrape.db_quota = on.then_some(count),
             "etcd_server_version" => scrape.version = label(labels, "server_version").map(one_line),
             "etcd_disk_defrag_inflight" => scrape.defragmenting = Some(on),
+            "grpc_server_started_total" if is_defrag() => self.open_defrags += value,
+            "grpc_server_handled_total" if is_defrag() => self.open_defrags -= value,
             "etcd_network_snapshot_receive_inflights_total" => scrape.receiving_snapshot |= on,
             "etcd_network_peer_sent_failures_total" => {
                 scrape.send_failures = scrape.send_failures.saturating_add(count)
@@ -126,6 +135,20 @@ mod tests {
             read(text, 7),
             Some(Scrape { has_leader: true, db_quota: Some(1 << 31), ..Scrape::default() })
         );
+    }
+
+    #[test]
+    fn a_defrag_runs_until_its_call_has_ended_in_any_way() {
+        for (started, expected) in [(3, false), (4, true)] {
+            let text = format!(
+                "etcd_server_has_leader 1\netcd_disk_defrag_inflight 0\n\
+                 grpc_server_handled_total{{grpc_code=\"OK\",grpc_method=\"Defragment\"}} 2\n\
+                 grpc_server_handled_total{{grpc_code=\"Unknown\",grpc_method=\"Defragment\"}} 1\n\
+                 grpc_server_started_total{{grpc_method=\"Defragment\"}} {started}\n\
+                 grpc_server_started_total{{grpc_method=\"Watch\"}} 9\n"
+            );
+            assert_eq!(read(text.as_bytes(), 7).unwrap().defragmenting, Some(expected));
+        }
     }
 
     proptest! {

@@ -114,7 +114,7 @@ async fn settle(
             let why = format!("{why}; see --user and --password-file, or the user of --cert");
             (None, Some(ErrorKind::Denied), Some(why))
         }
-        (Err(Other(why)), _) => (None, Some(ErrorKind::Protocol), Some(why)),
+        (Err(Other(why) | BadLogin(why)), _) => (None, Some(ErrorKind::Protocol), Some(why)),
     };
     if error.is_none() {
         observer.report(began, Observation::Port(Port::Client, Contact::Answered)).await;

@@ -31,6 +31,8 @@ pub enum Problem {
     NotLoggedIn(String),
     /// etcd looked up our permissions, which takes the backend's lock.
     Forbidden(String),
+    /// The user or the password is wrong.
+    BadLogin(String),
     Other(String),
 }
 
@@ -113,6 +115,8 @@ impl From<Error> for Problem {
             Self::NotLoggedIn(message)
         } else if says(&["permission denied", "user name not found", "does not have root role"]) {
             Self::Forbidden(message)
+        } else if says(&["authentication failed"]) {
+            Self::BadLogin(message)
         } else if says(&["request timed out", "no leader"]) || status.code() == Code::DeadlineExceeded {
             Self::Hang
         } else if says(&["server stopped"]) {

@@ -55,7 +55,7 @@ impl Link<'_> {
         let stream = match within(policy.timeout, dial::connect(url)).await {
             Some(Ok(stream)) => stream,
             failed => {
-                let contact = failed.and_then(Result::err).unwrap_or_else(dial::connect_timed_out);
+                let contact = failed.and_then(Result::err).unwrap_or(Contact::TimedOut);
                 let pace = match contact {
                     Contact::Refused if url.is_local() => CLOSED_PORT_PACE,
                     Contact::Refused => REDIAL_PACE,
@@ -101,7 +101,8 @@ impl Link<'_> {
                 return Duration::ZERO;
             }
             Refusal::HungUp if self.observer.connection.endpoint.tls => {
-                "it closes the connection unanswered; check --cert and --key, and that it speaks TLS".into()
+                "it closes the connection unanswered; check --cert and --key, or use http:// if it is plain"
+                    .into()
             }
             Refusal::HungUp => "it closes the connection unanswered; if it speaks TLS, use https://".into(),
             Refusal::Said(why) => why,

@@ -51,10 +51,12 @@ pub async fn keep(observer: Arc<Observer>, login: Login) {
         };
         let (error, notice) = match &result {
             Ok(_) => (None, None),
-            Err(Problem::Other(why) | Problem::NotLoggedIn(why) | Problem::Forbidden(why)) => (
-                Some(ErrorKind::Denied),
-                Some(format!("cannot log in: {why}; check --user and --password-file")),
-            ),
+            Err(
+                Problem::BadLogin(why)
+                | Problem::Other(why)
+                | Problem::NotLoggedIn(why)
+                | Problem::Forbidden(why),
+            ) => (Some(ErrorKind::Denied), Some(explain(why))),
             Err(Problem::NoConnection) => (Some(ErrorKind::Connect), None),
             Err(_) => (Some(ErrorKind::Timeout), None),
         };
@@ -69,6 +71,10 @@ pub async fn keep(observer: Arc<Observer>, login: Login) {
         wait(observer.policy.interval, backoff, &login, &password).await;
         observer.token.send_modify(|token| token.backing_off = false);
     }
+}
+
+pub fn explain(refusal: &str) -> String {
+    format!("cannot log in: {refusal}; check --user and --password-file")
 }
 
 /// Ends early when the password changes.

@@ -1,5 +1,6 @@
 //! One look at one member, over its client and peer ports at once.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use etcd_client::Client;
@@ -62,6 +63,8 @@ pub struct Looker {
     /// One token serves the whole cluster.
     pub token: Mutex<Option<HeaderValue>>,
     pub login: Option<Login>,
+    /// Why etcd refused it. Checking a password is costly, so it is not tried again.
+    pub refusal: OnceLock<String>,
     /// The endpoint has TLS, so a member list cannot talk us into sending secrets without it.
     pub secrets_need_tls: bool,
 }
@@ -101,7 +104,7 @@ impl Looker {
 
     /// Writes into `look` as it goes, so that what was learnt survives the timeout.
     async fn client_port(&self, url: &Url, look: &mut Look) {
-        look.client = Some(dial::connect_timed_out());
+        look.client = Some(Contact::TimedOut);
         let stream = match dial::connect(url).await {
             Ok(stream) => stream,
             Err(contact) => return look.client = Some(contact),
@@ -187,10 +190,14 @@ impl Looker {
     async fn log_in(&self, sender: &Sender, url: &Url) -> bool {
         let Some(login) = self.login.as_ref().filter(|_| self.trusts(url)) else { return false };
         let mut token = self.token.lock().await;
-        if let (None, Ok(password), Ok(client)) =
-            (&*token, login.password(), grpc::client(sender.clone(), url, None).await)
+        if let (None, None, Ok(password), Ok(client)) =
+            (&*token, self.refusal.get(), login.password(), grpc::client(sender.clone(), url, None).await)
         {
-            *token = grpc::authenticate(&client, &login.user, &password).await.ok();
+            match grpc::authenticate(&client, &login.user, &password).await {
+                Ok(new) => *token = Some(new),
+                Err(Problem::BadLogin(why)) => drop(self.refusal.set(why)),
+                Err(_) => {}
+            }
         }
         token.is_some()
     }

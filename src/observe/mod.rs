@@ -33,7 +33,7 @@ use dial::Dialer;
 pub use dial::UNRESOLVED;
 use needs::{Call, Needs};
 pub use once::{ask, knock_all};
-pub use survey::{SurveyBell, survey_once};
+pub use survey::{SurveyBell, Surveyed, survey_once};
 
 /// Enough for every source to report at once; a full queue only makes them wait.
 const EVENT_QUEUE: usize = 32;

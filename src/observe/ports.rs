@@ -16,6 +16,8 @@ use crate::health::{Contact, Observation, Port, Scrape};
 
 /// A scrape costs etcd about 6 ms, and a healthy member's tells only its quota and start time.
 const IDLE_SCRAPE_INTERVALS: u32 = 60;
+/// On a slow machine, the cost of more scrapes would make a stuck etcd look busy.
+const SHORTEST_SCRAPE_GAP: Duration = Duration::from_millis(500);
 /// etcd's page is about 0.2 MiB, and ten times that with `--metrics=extensive`.
 const MAX_SCRAPE_BYTES: usize = 16 << 20;
 
@@ -39,7 +41,7 @@ pub async fn scrape(observer: Arc<Observer>) {
         let pace = |needs: &Needs| {
             if needs.in_trouble() && (answered || !needs.mute) {
                 // So that rates are known by the time that the first read times out.
-                policy.interval.min(policy.timeout / 3)
+                policy.interval.max(SHORTEST_SCRAPE_GAP).min(policy.timeout / 3)
             } else if needs.in_trouble() || needs.denial().is_some() || unsettled {
                 policy.interval
             } else {
@@ -78,7 +80,7 @@ pub async fn watch(observer: Arc<Observer>, port: Port, url: Url) {
         let error = match contact {
             Contact::Answered => None,
             Contact::Rejected(_) => Some(ErrorKind::Denied),
-            Contact::Refused | Contact::Unreachable(_) => Some(ErrorKind::Connect),
+            Contact::Refused | Contact::Unreachable(_) | Contact::TimedOut => Some(ErrorKind::Connect),
             _ => Some(ErrorKind::Timeout),
         };
         observer.count(Source::Ports, turn.began, error).await;

@@ -1,6 +1,6 @@
 //! Looks at the whole cluster. Addresses come from member lists and the configuration, never from a request.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::join_all;
@@ -10,7 +10,7 @@ use super::dial::Dialer;
 use super::look::{Looker, MAX_MEMBERS, Target};
 use super::lookup::lookup;
 use super::needs::Needs;
-use super::{Certificate, Event, Observer};
+use super::{Certificate, Event, Observer, login};
 use crate::config::{Address, Connection, FileError, Url};
 use crate::health::cluster::{Census, Look, Member, Survey};
 use crate::health::doctor::Identity;
@@ -29,6 +29,7 @@ pub async fn follow(observer: Arc<Observer>) {
             thorough,
             token,
             login: None,
+            refusal: OnceLock::new(),
             secrets_need_tls: observer.connection.endpoint.tls,
         };
         last = survey(
@@ -52,13 +53,19 @@ pub async fn follow(observer: Arc<Observer>) {
     }
 }
 
-/// One survey for a command, with the expiry dates of the certificates that it met.
+/// One survey for a command, and what it showed of our credentials.
+pub struct Surveyed {
+    pub survey: Survey,
+    pub expiries: Vec<(Certificate, SystemTime)>,
+    pub login_warning: Option<String>,
+}
+
 pub async fn survey_once(
     connection: &Connection,
     has_local: bool,
     seeds: &[Url],
     timeout: Duration,
-) -> Result<(Survey, Vec<(Certificate, SystemTime)>), FileError> {
+) -> Result<Surveyed, FileError> {
     let dialer = Dialer::new(connection)?;
     let looker = Looker {
         dialer,
@@ -66,12 +73,17 @@ pub async fn survey_once(
         thorough: true,
         token: None.into(),
         login: connection.login.clone(),
+        refusal: OnceLock::new(),
         secrets_need_tls: connection.endpoint.tls,
     };
     let seeds = join_all(seeds.iter().map(|seed| addresses(seed, timeout))).await.concat();
     let local = if has_local { Target::local(connection) } else { Target::default() };
     let survey = survey(&looker, &connection.identity, local, seeds, &Survey::default()).await;
-    Ok((survey, looker.dialer.tls.iter().flat_map(|tls| tls.expiries()).collect()))
+    Ok(Surveyed {
+        survey,
+        expiries: looker.dialer.tls.iter().flat_map(|tls| tls.expiries()).collect(),
+        login_warning: looker.refusal.get().map(|why| login::explain(why)),
+    })
 }
 
 /// A headless Service's name stands for many members, and the first of them may be the broken one.

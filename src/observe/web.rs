@@ -25,7 +25,7 @@ const READ_BUFFER: usize = 16 * 1024;
 const MAX_TEXT: usize = 64 * 1024;
 
 pub enum Miss {
-    /// [`Contact::Refused`] or [`Contact::Unreachable`].
+    /// With a contact that is not bound.
     NoConnection(Contact),
     Silent,
     Failed(String),
@@ -42,8 +42,8 @@ impl Miss {
 
     pub fn describe(&self) -> &str {
         match self {
-            Self::NoConnection(Contact::Unreachable(why)) | Self::Failed(why) => why,
-            Self::NoConnection(_) => "connection refused",
+            Self::Failed(why) => why,
+            Self::NoConnection(contact) => contact.obstacle().unwrap_or("connection refused"),
             Self::Silent => "no reply in time",
         }
     }
@@ -68,7 +68,7 @@ impl<'a> Request<'a> {
             url,
             path,
             purpose: Purpose::Http,
-            reached: dial::connect_timed_out(),
+            reached: Contact::TimedOut,
             heard: Arc::default(),
             headers: HeaderMap::new(),
         }

@@ -1,7 +1,10 @@
 //! A private network namespace, and a firewall between the members in it.
 
+use std::io::ErrorKind;
+use std::net::TcpStream;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use nix::sched::{CloneFlags, unshare};
 
@@ -63,6 +66,26 @@ impl Network {
             "add rule inet lab out tcp dport {port} tcp flags syn ct mark set 2; \
              add rule inet lab out tcp dport {port} ct mark != 2 drop"
         ));
+    }
+
+    /// For listeners bound from now on.
+    pub fn shorten_listen_queues(&self) {
+        std::fs::write("/proc/sys/net/core/somaxconn", "64").unwrap();
+    }
+
+    /// Fills the listen queue at `url`, as clients that keep redialling a frozen etcd do.
+    pub fn fill_listen_queue(&self, url: &str) {
+        let address = url.trim_start_matches("http://").parse().unwrap();
+        let is_full = || {
+            TcpStream::connect_timeout(&address, Duration::from_millis(500))
+                .is_err_and(|error| error.kind() == ErrorKind::TimedOut)
+        };
+        assert!((0..200).any(|_| is_full()), "{url} still takes connections");
+    }
+
+    /// Drops every packet to `url`.
+    pub fn block(&self, url: &str) {
+        self.nft(&format!("add rule inet lab out tcp dport {} drop", url.rsplit(':').next().unwrap()));
     }
 
     pub fn heal(&self) {

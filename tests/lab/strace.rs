@@ -26,6 +26,10 @@ impl Delay {
         Self { calls: "?renameat,renameat2", path, duration: FOR_EVER }
     }
 
+    pub fn lasting(self, duration: Duration) -> Self {
+        Self { duration, ..self }
+    }
+
     pub fn every_sync(duration: Duration) -> Self {
         Self { calls: "fdatasync", path: None, duration }
     }

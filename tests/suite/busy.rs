@@ -28,6 +28,24 @@ fn a_long_defrag_is_busy_whenever_the_sidecar_started() {
 }
 
 #[test]
+fn a_defrag_that_queued_behind_another_is_busy() {
+    let mut member = Member::single(|_| ());
+    let sidecar = Sidecar::serving(&member);
+    let livez = sidecar.watch("/livez");
+    member.delay(Delay::rename(None).lasting(WEDGE_DEADLINE));
+    let defrags = [(); 2].map(|()| member.admin());
+    defrags.into_iter().for_each(|admin| admin.in_background(async |client| drop(client.defragment().await)));
+    for done in [1.0, 2.0] {
+        sidecar.expect("busy", "defragmenting");
+        let handled = r#"grpc_server_handled_total{grpc_code="OK",grpc_method="Defragment""#;
+        until_true("the defrag has not ended", || member.metric(handled) >= Some(done));
+    }
+    sidecar.expect_serving();
+    livez.assert_never_failed();
+    assert_eq!(sidecar.metric(r#"transitions_total{state="stalled"}"#), 0.0);
+}
+
+#[test]
 fn a_defrag_that_cannot_be_seen_is_not_taken_for_a_stall() {
     let mut member = Member::single(|_| ());
     let sidecar =

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use crate::lab::admin::ROOT_PASSWORD;
 use crate::lab::cluster::Cluster;
+use crate::lab::member::Member;
 use crate::lab::network::Network;
 use crate::lab::pki::{P256, Pki};
-use crate::lab::process::{run, said};
+use crate::lab::process::{output, run, said};
 use crate::lab::sidecar::command;
 use crate::lab::until;
 
@@ -68,6 +69,25 @@ fn status_works_through_tls_and_auth() {
     expect_healthy(
         command("status").args(["--endpoint", &cluster[0].admin_url]).args(pki.flags("vitals")).args(login),
     );
+}
+
+#[test]
+fn a_wrong_password_is_tried_once_and_named() {
+    let member = Member::single(|member| _ = member.flag("--bcrypt-cost=4"));
+    member.admin().enable_auth("unused");
+    std::fs::write(member.path("password"), "wrong horse").unwrap();
+    let logins = || member.metric(r#"grpc_server_started_total{grpc_method="Authenticate""#).unwrap();
+    let before = logins();
+    let (code, text) = said(command("status").envs(member.settings()).args([
+        "--user=root",
+        "--password-file",
+        &member.path("password"),
+    ]));
+    assert!(code == 0 && text.contains("1 of 1 voters") && !text.contains("horse"), "{text}");
+    // Older versions give their Status and member list to anyone, and so never ask for a login.
+    let is_asked = !matches!(crate::lab::member::version(), (4, ..=41) | (5, ..=27));
+    assert_eq!(text.contains("cannot log in: etcdserver: authentication failed"), is_asked, "{text}");
+    assert_eq!(logins() - before, f64::from(is_asked));
 }
 
 #[test]
@@ -167,4 +187,6 @@ fn a_member_that_has_become_another_cluster_is_never_offered() {
     );
     let (code, text) = said(command("endpoints").args(["--best", "--endpoint", &urls(&[2, 0, 1])]));
     assert!(code == 1 && text.contains("two clusters answer"), "{text}");
+    let refused = output(command("endpoints").args(["--output=json", "--endpoint", &urls(&[2, 0, 1])]));
+    assert_eq!(serde_json::from_slice::<Value>(&refused.stdout).unwrap(), json!({ "endpoints": [] }));
 }

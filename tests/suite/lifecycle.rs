@@ -27,6 +27,18 @@ fn it_listens_before_etcd_and_outlives_its_restarts() {
 }
 
 #[test]
+fn the_log_says_why_nothing_is_known_and_what_was_ignored() {
+    let (_silent, address) = listener();
+    let sidecar =
+        Sidecar::start(serve().arg(format!("--endpoint={address}")).env("ETCD_VITALS_BUSY_TIMOUT", "2h"));
+    until_true("no reason in the log", || sidecar.log().contains("is bound and silent"));
+    sidecar.take_samples("status", 2);
+    let log = sidecar.log();
+    assert_eq!(log.matches("no verdict since the start").count(), 1, "{log}");
+    assert!(log.contains("did you mean ETCD_VITALS_BUSY_TIMEOUT?"), "{log}");
+}
+
+#[test]
 fn sigterm_finishes_an_open_request_and_exits_0_despite_stuck_clients() {
     let mut sidecar = Sidecar::beside(&Member::new("absent"));
     let [mut open, mut stuck, _idle] = [(); 3].map(|()| TcpStream::connect(&sidecar.address).unwrap());

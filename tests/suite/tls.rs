@@ -24,6 +24,13 @@ fn secured_and_accepted(pki: &Pki) {
     both_accept(&Member::single(|member| pki.secure(member)), &pki.flags("vitals"));
 }
 
+#[track_caller]
+fn secured_and_distrusted(pki: &Pki) {
+    let member = Member::single(|member| pki.secure(member));
+    Sidecar::start(serve().arg(&url_flags(&member)[0]).args(pki.flags("vitals")))
+        .expect("unknown", "no authority that we trust vouches for etcd's certificate; check --cacert");
+}
+
 #[test]
 fn every_kind_and_form_of_key() {
     let curve = |name| format!("-algorithm EC -pkeyopt ec_paramgen_curve:{name}");
@@ -69,6 +76,56 @@ fn a_server_certificate_marked_as_an_authority() {
     }
 }
 
+/// ca, upper, lower, and a server certificate marked CA:TRUE that is served with the two between.
+fn marked_server_under(upper: &str) -> Pki {
+    let pki = Pki::new("-algorithm EC -pkeyopt ec_paramgen_curve:P-384");
+    pki.issue("upper", "ca", 365, upper);
+    pki.issue("lower", "upper", 365, AUTHORITY);
+    pki.issue("server", "lower", 365, &format!("{SERVER}\nbasicConstraints=critical,CA:TRUE"));
+    pki.join("server.crt", &["server.crt", "lower.crt", "upper.crt"]);
+    pki
+}
+
+#[test]
+fn a_server_certificate_marked_as_an_authority_under_intermediates() {
+    secured_and_accepted(&marked_server_under("basicConstraints=critical,CA:TRUE,pathlen:1"));
+}
+
+#[test]
+fn an_intermediate_that_may_not_sign_such_a_certificate_is_not_trusted() {
+    for upper in [
+        "basicConstraints=CA:FALSE",
+        "basicConstraints=CA:TRUE\n1.2.3.4=critical,ASN1:NULL",
+        "basicConstraints=CA:TRUE,pathlen:0",
+        "basicConstraints=CA:TRUE\nkeyUsage=digitalSignature",
+        "basicConstraints=CA:TRUE\nextendedKeyUsage=clientAuth",
+        "basicConstraints=CA:TRUE\nnameConstraints=critical,permitted;IP:192.0.2.0/255.255.255.0",
+    ] {
+        secured_and_distrusted(&marked_server_under(upper));
+    }
+}
+
+#[test]
+fn a_signature_by_sha1_is_not_trusted() {
+    let pki = Pki::new(RSA);
+    pki.issue("server", "ca", 365, &format!("{SERVER}\nbasicConstraints=critical,CA:TRUE"));
+    pki.openssl(
+        "x509 -req -sha1 -in server.csr -CA ca.crt -CAkey ca.key -extfile extensions -out server.crt",
+    );
+    secured_and_distrusted(&pki);
+}
+
+#[test]
+fn a_certificate_in_the_bundle_that_is_no_authority_vouches_only_for_itself() {
+    let pki = Pki::new(P256);
+    pki.issue("server", "server", 365, SERVER);
+    pki.issue("pinned", "pinned", 365, SERVER);
+    pki.join("ca.crt", &["ca.crt", "server.crt", "pinned.crt"]);
+    secured_and_accepted(&pki);
+    pki.issue("server", "pinned", 365, SERVER);
+    secured_and_distrusted(&pki);
+}
+
 #[test]
 fn intermediates_and_a_bundle() {
     let pki = Pki::new(P256);
@@ -105,6 +162,13 @@ fn auto_tls_needs_the_explicit_skip() {
     let member = Member::single(|member| _ = member.use_tls().flag("--auto-tls=true"));
     both_accept(&member, &["--insecure-skip-tls-verify".into()]);
     Sidecar::start(serve().arg(&url_flags(&member)[0])).expect("unknown", "--insecure-skip-tls-verify");
+}
+
+#[test]
+fn tls_to_a_plain_port_is_explained() {
+    let member = Member::single(|_| ());
+    Sidecar::start(serve().arg(url_flags(&member)[0].replace("http", "https")))
+        .expect("unknown", "use http://");
 }
 
 #[test]

@@ -2,11 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
+
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
-use crate::lab::sidecar::{STALL_TIMEOUT, Sidecar, timed};
+use crate::lab::network::Network;
+use crate::lab::process::said;
+use crate::lab::sidecar::{STALL_TIMEOUT, Sidecar, WEDGE_DEADLINE, command, timed, url_flags};
 use crate::lab::strace::Delay;
-use crate::lab::{faults, until_true};
+use crate::lab::{endure, faults, until_true};
 
 /// The new process is held in its load, so nothing but its bound ports can have cleared the verdict.
 #[track_caller]
@@ -28,6 +32,46 @@ fn a_frozen_process_is_wedged_whenever_the_sidecar_started() {
     let late = Sidecar::beside(&member);
     late.expect_wedged_in_time((before, Instant::now()), "frozen");
     restart_cures(&mut member, &sidecar);
+}
+
+#[test]
+fn a_frozen_process_stays_wedged_when_its_listen_queues_fill() {
+    let Some(network) = Network::private() else { return };
+    network.shorten_listen_queues();
+    let mut member = Member::single(|_| ());
+    let early = Sidecar::serving(&member);
+    member.freeze();
+    network.fill_listen_queue(&member.client_url);
+    let late = Sidecar::beside(&member);
+    [&early, &late].into_iter().for_each(|sidecar| sidecar.expect("wedged", "frozen"));
+    let (code, text) = said(command("probe").arg("livez").args(url_flags(&member)));
+    assert!(code == 1 && text.contains("takes no connection"), "{text}");
+
+    [&member.metrics_url, &member.peer_url].into_iter().for_each(|url| network.fill_listen_queue(url));
+    late.take_samples("ports", 6);
+    late.expect("wedged", "frozen");
+    // Held still, so that no sample can fall into the moment when the ports are closed.
+    late.process.signal(Signal::SIGSTOP);
+    faults::restart_into_long_load(&mut member);
+    late.process.signal(Signal::SIGCONT);
+    late.expect_lasting("loading", "loading its data");
+}
+
+#[test]
+fn a_firewall_is_not_a_frozen_process() {
+    let Some(network) = Network::private() else { return };
+    let member = Member::single(|_| ());
+    let sidecar = Sidecar::serving(&member);
+    let livez = sidecar.watch("/livez");
+    for url in [&member.client_url, &member.metrics_url, &member.peer_url] {
+        network.block(url);
+    }
+    until_true("it still connects", || sidecar.get("/readyz").1.contains("takes no connection"));
+    endure(WEDGE_DEADLINE);
+    assert_eq!(said(command("probe").arg("livez").args(url_flags(&member))).0, 0);
+    network.heal();
+    sidecar.expect_serving();
+    livez.assert_never_failed();
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What one look from outside shows of a member.
 
-use crate::health::{Alarm, AlarmKind, Contact, Read, Scrape, State, Status};
+use crate::health::{Alarm, AlarmKind, Contact, Read, Scrape, State, Status, TIMED_OUT};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
@@ -115,7 +115,7 @@ impl Look {
                 (State::NoQuorum, "started, and waiting for quorum")
             }
             (Some(Contact::Silent), Some(Contact::Greeted)) => (State::Loading, "loading its data"),
-            (Some(Contact::Silent), Some(Contact::Silent)) => {
+            (Some(Contact::Silent | Contact::TimedOut), Some(Contact::Silent)) => {
                 (State::Stalled, "silent: frozen, or loading its data")
             }
             (Some(Contact::Refused), Some(Contact::Refused) | None) | (None, Some(Contact::Refused)) => {
@@ -123,6 +123,7 @@ impl Look {
             }
             (Some(Contact::Unreachable(why) | Contact::Rejected(why)), _)
             | (None, Some(Contact::Unreachable(why))) => (State::Unknown, why.as_str()),
+            (Some(Contact::TimedOut), _) | (None, Some(Contact::TimedOut)) => (State::Unknown, TIMED_OUT),
             (Some(Contact::Refused), _) => (State::Unknown, "its client URL refuses connections"),
             _ => (State::Unknown, "no answer"),
         };

@@ -46,7 +46,7 @@ fn is_cured(seen: &Seen) -> bool {
 }
 
 fn is_unreachable(seen: &Seen) -> bool {
-    matches!(seen.look.client, Some(Contact::Unreachable(_)))
+    seen.look.client.as_ref().and_then(Contact::obstacle).is_some() && seen.standing().0 == State::Unknown
 }
 
 #[cfg(test)]

@@ -66,6 +66,46 @@ fn the_cost_of_other_scrapers_is_not_work() {
 }
 
 #[test]
+fn a_garbage_collection_neither_delays_nor_ends_a_wedge() {
+    let mut model = Model::healthy();
+    model.live(StuckWal, 30);
+    model.burn_cpu(2.0);
+    assert!(model.live(StuckWal, 37).is_some());
+    for _ in 0..5 {
+        model.live(StuckWal, 110);
+        model.burn_cpu(5.0);
+        model.live(StuckWal, 1);
+        assert_eq!(model.verdict.state, State::Busy);
+        model.live(StuckWal, 4);
+        assert_eq!(model.verdict.state, State::Wedged);
+    }
+}
+
+#[test]
+fn work_that_comes_in_bursts_is_not_a_stall() {
+    let mut model = Model::healthy();
+    for _ in 0..40 {
+        assert_eq!(model.live(StuckDb, 20), None);
+        model.burn_cpu(2.5);
+    }
+}
+
+#[test]
+fn a_process_met_after_a_time_without_a_connection_inherits_nothing() {
+    for gap in [Contact::TimedOut, Contact::Unreachable("no such name".into())] {
+        for next in [Contact::Refused, Contact::Bound] {
+            let mut model = Model::new(policy(false, true));
+            model.live(Healthy, 10);
+            for contact in [gap.clone(), next, Contact::Silent] {
+                model.tell(Observation::Port(Port::Client, contact));
+            }
+            model.tell(Observation::Port(Port::Peer, Contact::Silent));
+            assert_eq!(model.verdict.state, State::Loading, "{gap:?}");
+        }
+    }
+}
+
+#[test]
 fn a_defrag_is_remembered_when_the_scrapes_hang() {
     let mut model = Model::healthy();
     model.live(Defrag, 5);

@@ -88,6 +88,10 @@ impl Model {
         self.verdict = self.health.step(Some(Sample { began, observation }), self.now);
     }
 
+    pub fn burn_cpu(&mut self, seconds: f64) {
+        self.counters.cpu_seconds = self.counters.cpu_seconds.map(|total| total + seconds);
+    }
+
     /// Time passes in one step, as it does for a paused sidecar.
     pub fn skip(&mut self, duration: Duration) {
         self.now += duration;

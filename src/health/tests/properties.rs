@@ -45,6 +45,7 @@ fn observation() -> impl Strategy<Value = Observation> {
     use Contact::*;
     let contact = select(vec![
         Refused,
+        TimedOut,
         Bound,
         Silent,
         Greeted,

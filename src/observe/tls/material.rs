@@ -9,6 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::certificate::X509Certificate;
+use x509_parser::x509::X509Version;
 
 use crate::config::{File, FileError, TlsSettings};
 
@@ -53,7 +54,9 @@ impl Material {
             Some((file, text)) => certificates(file, text)?,
             None => Vec::new(),
         };
-        roots.add_parsable_certificates(authorities.iter().cloned());
+        roots.add_parsable_certificates(
+            authorities.iter().filter(|der| parse(der).is_some_and(|it| can_be_root(&it))).cloned(),
+        );
         if settings.cacert.is_none() && !settings.skip_verify {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
@@ -76,6 +79,11 @@ impl Material {
 
 pub fn parse<'a>(der: &'a CertificateDer) -> Option<X509Certificate<'a>> {
     x509_parser::parse_x509_certificate(der).ok().map(|(_, certificate)| certificate)
+}
+
+/// A server's own certificate in the bundle vouches only for itself. Version 1 has no way to say CA:TRUE.
+pub fn can_be_root(certificate: &X509Certificate) -> bool {
+    certificate.is_ca() || certificate.version() == X509Version::V1
 }
 
 pub fn first_expiry(chain: &[CertificateDer]) -> Option<SystemTime> {

@@ -156,14 +156,21 @@ pub fn explain(mut error: &(dyn std::error::Error + 'static)) -> Option<String> 
         }
     };
     use CertificateError::*;
+    const CHECK_CA: &str = "check --cacert; for etcd's --auto-tls, use --insecure-skip-tls-verify";
     let cure = match error {
         Error::AlertReceived(_) => "etcd rejects our certificate, or wants one: check --cert and --key",
         Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => "set --tls-server-name",
         Error::InvalidCertificate(Expired | ExpiredContext { .. }) => "renew etcd's certificate",
-        Error::InvalidCertificate(_) => {
-            "check --cacert; for etcd's --auto-tls, use --insecure-skip-tls-verify"
+        // For these, rustls gives only the name of a variant.
+        Error::InvalidCertificate(UnknownIssuer | BadSignature | Other(_)) => {
+            return Some(format!(
+                "TLS: no authority that we trust vouches for etcd's certificate; {CHECK_CA}"
+            ));
         }
-        Error::InvalidMessage(_) => "if this port does not speak TLS, use http://",
+        Error::InvalidMessage(_) => {
+            return Some("TLS: the reply is not TLS; if this port is plain, use http://".into());
+        }
+        Error::InvalidCertificate(_) => CHECK_CA,
         Error::General(why) => return Some(format!("TLS: {}; check the TLS flags", one_line(why))),
         _ => "check the TLS flags",
     };

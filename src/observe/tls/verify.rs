@@ -10,9 +10,14 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{DigitallySignedStruct, Error, SignatureScheme};
+use x509_parser::certificate::X509Certificate;
+use x509_parser::extensions::ParsedExtension;
 use x509_parser::time::ASN1Time;
 
 use super::material::{self, Material};
+
+/// As many as rustls follows.
+const MAX_INTERMEDIATES: u32 = 6;
 
 pub struct Verifier {
     /// `None` skips verification.
@@ -51,7 +56,11 @@ impl ServerCertVerifier for Verifier {
             self.algorithms.all,
         )
         .or_else(|error| {
-            if is_trusted_directly(leaf, trust, now) == Some(true) { Ok(()) } else { Err(error) }
+            if go_would_trust(leaf, intermediates, trust, now, &self.algorithms) == Some(true) {
+                Ok(())
+            } else {
+                Err(error)
+            }
         })?;
         let is_for = |name: &String| {
             ServerName::try_from(name.as_str()).is_ok_and(|name| verify_server_name(&parsed, &name).is_ok())
@@ -96,22 +105,65 @@ impl Verifier {
 }
 
 /// Go also accepts a server certificate that is itself in the bundle, and one marked CA:TRUE, which
-/// is what `openssl req -x509` makes. The latter must come straight from an unconstrained authority.
-fn is_trusted_directly(der: &CertificateDer, trust: &Material, now: UnixTime) -> Option<bool> {
-    let leaf = material::parse(der)?;
+/// is what `openssl req -x509` makes.
+fn go_would_trust(
+    der: &CertificateDer,
+    intermediates: &[CertificateDer],
+    trust: &Material,
+    now: UnixTime,
+    algorithms: &WebPkiSupportedAlgorithms,
+) -> Option<bool> {
     let now = ASN1Time::from_timestamp(now.as_secs().try_into().ok()?).ok()?;
-    let for_servers =
-        leaf.extended_key_usage().ok()?.is_none_or(|usage| usage.value.server_auth || usage.value.any);
-    let issued = |authority: &CertificateDer| {
-        material::parse(authority).is_some_and(|authority| {
-            authority.is_ca()
-                && authority.subject() == leaf.issuer()
-                && authority.validity().is_valid_at(now)
-                && matches!(authority.name_constraints(), Ok(None))
-                && leaf.verify_signature(Some(authority.public_key())).is_ok()
+    let leaf = material::parse(der).filter(|leaf| is_for_servers(leaf, now))?;
+    if trust.authorities.contains(der) {
+        return Some(true);
+    }
+    let mut last = Some(leaf).filter(|leaf| leaf.is_ca())?;
+    let roots = trust.authorities.iter().filter_map(material::parse).filter(material::can_be_root);
+    let roots: Vec<_> = roots.collect();
+    let links = intermediates.iter().take(MAX_INTERMEDIATES as usize).filter_map(material::parse);
+    let links: Vec<_> = links.filter(|link| link.is_ca()).collect();
+    for below in 0..=MAX_INTERMEDIATES {
+        let is_issuer = |issuer: &&X509Certificate| {
+            is_for_servers(issuer, now) && may_sign(issuer, below) && signed(issuer, &last, algorithms)
+        };
+        if roots.iter().any(|root| is_issuer(&root)) {
+            return Some(true);
+        }
+        last = links.iter().find(is_issuer)?.clone();
+    }
+    None
+}
+
+fn is_for_servers(certificate: &X509Certificate, now: ASN1Time) -> bool {
+    let usage = certificate.extended_key_usage();
+    certificate.validity().is_valid_at(now)
+        && usage.is_ok_and(|usage| usage.is_none_or(|usage| usage.value.server_auth || usage.value.any))
+}
+
+/// With `below` intermediates between it and the server's certificate. A limit that is not evaluated
+/// here, such as a name constraint, counts as broken.
+fn may_sign(issuer: &X509Certificate, below: u32) -> bool {
+    issuer.extensions().iter().all(|extension| match extension.parsed_extension() {
+        ParsedExtension::BasicConstraints(limits) => {
+            limits.path_len_constraint.is_none_or(|most| below <= most)
+        }
+        ParsedExtension::KeyUsage(usage) => usage.key_cert_sign(),
+        ParsedExtension::ExtendedKeyUsage(_) | ParsedExtension::SubjectAlternativeName(_) => true,
+        ParsedExtension::NameConstraints(_) | ParsedExtension::ParseError { .. } => false,
+        _ => !extension.critical,
+    })
+}
+
+/// By one of the algorithms that rustls allows, so not SHA-1.
+fn signed(
+    issuer: &X509Certificate,
+    certificate: &X509Certificate,
+    algorithms: &WebPkiSupportedAlgorithms,
+) -> bool {
+    let (key, signature) = (&issuer.public_key().subject_public_key.data, &certificate.signature_value.data);
+    issuer.subject() == certificate.issuer()
+        && algorithms.all.iter().any(|algorithm| {
+            algorithm.verify_signature(key, certificate.tbs_certificate.as_ref(), signature).is_ok()
         })
-    };
-    let trusted =
-        trust.authorities.iter().any(|authority| authority == der || leaf.is_ca() && issued(authority));
-    Some(trusted && for_servers && leaf.validity().is_valid_at(now))
 }
