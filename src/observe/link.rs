@@ -31,7 +31,7 @@ pub enum State {
 }
 
 pub async fn hold(observer: Arc<Observer>) {
-    let mut link = Link { observer: &observer, held: false, hung_up: false, last: None };
+    let mut link = Link { observer: &observer, held: false, hung_up: false, said: None, last: None };
     loop {
         let pause = link.attempt().await;
         tokio::time::sleep(pause).await;
@@ -43,6 +43,8 @@ struct Link<'a> {
     /// The previous connection lasted until this one, so no restart fell between them.
     held: bool,
     hung_up: bool,
+    /// Why the port last refused us. Its hang-up often overtakes its TLS alert, and must not hide the cause.
+    said: Option<String>,
     last: Option<Contact>,
 }
 
@@ -61,7 +63,7 @@ impl Link<'_> {
                     Contact::Refused => REDIAL_PACE,
                     _ => policy.interval,
                 };
-                self.held = false;
+                (self.held, self.said) = (false, None);
                 observer.link.send_replace(State::Closed);
                 self.tell(began, contact).await;
                 return pace.min(policy.interval);
@@ -100,12 +102,15 @@ impl Link<'_> {
                 self.broke().await;
                 return Duration::ZERO;
             }
-            Refusal::HungUp if self.observer.connection.endpoint.tls => {
-                "it closes the connection unanswered; check --cert and --key, or use http:// if it is plain"
-                    .into()
-            }
-            Refusal::HungUp => "it closes the connection unanswered; if it speaks TLS, use https://".into(),
-            Refusal::Said(why) => why,
+            Refusal::HungUp => self.said.clone().unwrap_or_else(|| {
+                let cure = if self.observer.connection.endpoint.tls {
+                    "check --cert and --key, or use http:// if it is plain"
+                } else {
+                    "if it speaks TLS, use https://"
+                };
+                format!("it closes the connection unanswered; {cure}")
+            }),
+            Refusal::Said(why) => self.said.insert(why).clone(),
         };
         self.held = false;
         self.observer.link.send_replace(State::Rejected(why.clone()));
@@ -118,7 +123,7 @@ impl Link<'_> {
         let opened = Instant::now();
         let redials = observer.needs.borrow().redials;
         let is_news = self.last != Some(Contact::Answered);
-        (self.held, self.hung_up) = (true, false);
+        (self.held, self.hung_up, self.said) = (true, false, None);
         observer.link.send_replace(State::Up(open.sender.clone()));
         self.tell(began, Contact::Answered).await;
         observer.send(Event::Notice(Topic::Handshake, None)).await;

@@ -134,9 +134,12 @@ fn with_no_evidence_at_all_etcd_is_left_running() {
     let no_tls = Sidecar::start(serve().arg(url_flags(&member)[0].replace("https", "http")));
     let needless_tls =
         Sidecar::start(serve().arg(format!("--endpoint={}", member.admin_url.replace("http", "https"))));
-    no_certificate.expect_lasting("unknown", "check --cert and --key");
+    let cause = "etcd rejects our certificate, or wants one: check --cert and --key";
+    no_certificate.expect_lasting("unknown", cause);
+    let log = no_certificate.log();
+    assert!(!log.split_once(cause).unwrap().1.contains("unanswered"), "the cause is forgotten: {log}");
     no_tls.expect("unknown", "https://");
-    needless_tls.expect("unknown", "speak");
+    needless_tls.expect("unknown", "use http://");
 }
 
 #[test]
