@@ -11,6 +11,7 @@ pub mod pki;
 pub mod process;
 pub mod sidecar;
 pub mod strace;
+pub mod stuck_sync;
 pub mod web;
 
 use std::cell::RefCell;

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::process::Process;
+use super::stuck_sync::{StuckSync, threads};
 
 const FOR_EVER: Duration = Duration::from_secs(1800);
 
@@ -36,12 +37,16 @@ impl Delay {
 }
 
 /// The delay ends when this is dropped.
-pub struct Tracer {
-    _strace: Process,
+pub enum Tracer {
+    Strace { _process: Process },
+    StuckSync { _hold: StuckSync },
 }
 
 impl Tracer {
     pub fn attach(pid: u32, delay: &Delay) -> Self {
+        if let Delay { calls: "fdatasync", path: Some(path), duration: FOR_EVER } = delay {
+            return Self::StuckSync { _hold: StuckSync::attach(pid, path) };
+        }
         let mut command = Command::new("strace");
         command.args(["-f", "-qq", "-o", "/dev/null", "-p", &pid.to_string()]);
         command.args(delay.path.iter().flat_map(|path| ["-P", path]));
@@ -53,12 +58,8 @@ impl Tracer {
                 strace.0.try_wait().unwrap().is_none(),
                 "*** strace cannot attach: this test needs the right to ptrace ***"
             );
-            let mut threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-            threads.all(|thread| {
-                std::fs::read_to_string(thread.path().join("status"))
-                    .is_ok_and(|status| !status.contains("TracerPid:\t0\n"))
-            })
+            threads(pid).iter().all(|(_, is_traced)| *is_traced)
         });
-        Self { _strace: strace }
+        Self::Strace { _process: strace }
     }
 }

@@ -10,7 +10,7 @@ use crate::lab::network::Network;
 use crate::lab::process::said;
 use crate::lab::sidecar::{STALL_TIMEOUT, Sidecar, WEDGE_DEADLINE, command, timed, url_flags};
 use crate::lab::strace::Delay;
-use crate::lab::{endure, faults, until_true};
+use crate::lab::{endure, faults, stuck_sync, until_true};
 
 /// The new process is held in its load, so nothing but its bound ports can have cleared the verdict.
 #[track_caller]
@@ -93,6 +93,8 @@ fn stuck_file(index: usize, file: fn(&Member) -> String, reason: &str) {
     let livez = bystander.watch("/livez");
     let fault = timed(|| faults::stick_file(&mut cluster, index, file));
     sidecar.expect_wedged_in_time(fault, reason);
+    let traced = stuck_sync::threads(cluster[index].process().pid()).into_iter().filter(|thread| thread.1);
+    assert_eq!(traced.count(), 1, "tracing more than the stuck thread costs etcd CPU time");
     bystander.expect_serving();
     Sidecar::beside(&cluster[index]).expect("wedged", reason);
     restart_cures(&mut cluster[index], &sidecar);
