@@ -132,6 +132,12 @@ impl Sidecar {
         super::until_true("too few samples", || self.samples(source) >= goal);
     }
 
+    /// A restart between two samples is counted only by a sidecar that knows the earlier start time.
+    #[track_caller]
+    pub fn until_scraped(&self) {
+        super::until_true("it has not scraped etcd", || self.samples("metrics") >= 1.0);
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }

@@ -87,6 +87,7 @@ fn a_wedged_member_restarted_unseen_into_a_long_load_inherits_nothing() {
     let [endpoint, _, peer] = url_flags(&member);
     let sidecars = [Sidecar::serving(&member), Sidecar::start(serve().args([endpoint, peer]))];
     sidecars[1].expect_serving();
+    sidecars.iter().for_each(Sidecar::until_scraped);
     member.freeze();
     sidecars.iter().for_each(|sidecar| sidecar.expect("wedged", "frozen"));
     // Held still, so that no sample can fall into the moment when the ports are closed.

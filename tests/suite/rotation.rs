@@ -35,6 +35,7 @@ fn files_rewritten_in_place_are_adopted_once_whole() {
     pki.write("vitals.crt", pki.read("next.crt"));
     sidecar.expect_warning("the key does not belong");
     readyz.assert_never_failed();
+    sidecar.until_scraped();
     // A new connection shows that the last good identity is still there.
     member.kill();
     member.start();
