@@ -39,7 +39,7 @@ impl Network {
 
     /// Drops the peer traffic of `members[index]` that matches, both ways.
     fn cut(&self, members: &[Member], index: usize, matching: &str) {
-        let port = |member: &Member| member.peer_url.rsplit(':').next().unwrap().to_owned();
+        let port = |member: &Member| port_of(&member.peer_url).to_owned();
         let (target, group) = (&members[index], members[index].group.expect("an enrolled member"));
         let others: Vec<_> = members.iter().filter(|member| member.name != target.name).map(port).collect();
         let (own, others) = (port(target), others.join(", "));
@@ -61,7 +61,7 @@ impl Network {
 
     /// Drops the packets of the connections to `url` that are open now, and lets new ones through.
     pub fn lose_connections(&self, url: &str) {
-        let port = url.rsplit(':').next().unwrap();
+        let port = port_of(url);
         self.nft(&format!(
             "add rule inet lab out tcp dport {port} tcp flags syn ct mark set 2; \
              add rule inet lab out tcp dport {port} ct mark != 2 drop"
@@ -85,10 +85,14 @@ impl Network {
 
     /// Drops every packet to `url`.
     pub fn block(&self, url: &str) {
-        self.nft(&format!("add rule inet lab out tcp dport {} drop", url.rsplit(':').next().unwrap()));
+        self.nft(&format!("add rule inet lab out tcp dport {} drop", port_of(url)));
     }
 
     pub fn heal(&self) {
         self.nft("flush chain inet lab out");
     }
+}
+
+fn port_of(url: &str) -> &str {
+    url.rsplit(':').next().unwrap()
 }

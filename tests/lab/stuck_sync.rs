@@ -41,7 +41,7 @@ impl Drop for StuckSync {
 
 /// Each thread of the process, and whether it is traced.
 pub fn threads(pid: u32) -> Vec<(Pid, bool)> {
-    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
     let thread = |task: std::fs::DirEntry| {
         let status = std::fs::read_to_string(task.path().join("status")).ok()?;
         Some((Pid::from_raw(task.file_name().to_str()?.parse().ok()?), !status.contains("TracerPid:\t0\n")))
