@@ -6,6 +6,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 VERSIONS ?= 3.4.23 3.5.16 3.5.30 3.6.17 3.7.4
 # The tests mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 10
+RELEASED ?= 4a78d88
 SEED ?= 1
 MINUTES ?= 20
 
@@ -17,7 +18,7 @@ with-etcd = export ETCD_BIN ETCDCTL_BIN; \
 	ETCD_BIN=$$(realpath "$$(command -v "$${ETCD_BIN:-$$(tests/tools/get-etcd system)}")"); \
 	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(command -v "$${ETCD_BIN}ctl" || echo "$$(tests/tools/get-etcd system)ctl")};
 
-.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions lint build-tools test-tools
+.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions test-pairings lint build-tools test-tools
 
 build: build-tools
 	cargo build --release --locked
@@ -50,6 +51,13 @@ test-versions:
 	@failed=; for version in $(VERSIONS); do \
 		etcd=$$(tests/tools/get-etcd $$version) && $(MAKE) --no-print-directory test ETCD_BIN="$$etcd" || failed+=" $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on etcd$$failed" >&2; exit 1; }
+
+# The probe of one release against the sidecar of the other, both ways.
+test-pairings: test-tools
+	rm -rf target/released/source && mkdir -p target/released/source
+	git archive $(RELEASED) | tar -x -C target/released/source
+	cargo build --locked --manifest-path target/released/source/Cargo.toml --target-dir target/released
+	RELEASED_BIN=$$PWD/target/released/debug/etcd-vitals $(MAKE) --no-print-directory test TESTS='--ignored pairings'
 
 test-manifests: test-tools
 	@$(with-etcd) export TOOLS; TOOLS=$$(tests/tools/get-tools); cargo test --locked --test manifests -- $(TESTS)

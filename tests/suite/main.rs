@@ -15,6 +15,7 @@ mod lifecycle;
 mod peers;
 mod probe;
 mod quorum;
+mod released;
 mod rotation;
 mod routes;
 mod second_hand;
