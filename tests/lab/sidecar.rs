@@ -163,12 +163,18 @@ impl Sidecar {
         self.expect("serving", "reads work");
     }
 
-    /// The state is reached, and is still there long after a stall would have become a wedge.
+    /// The state is reached, and is not left until long after a stall would have become a wedge.
     #[track_caller]
     pub fn expect_lasting(&self, state: &str, reason: &str) {
         self.expect(state, reason);
-        let livez = self.watch("/livez");
+        let (livez, entered) = (self.watch("/livez"), self.status()["since"].clone());
         endure(WEDGE_DEADLINE);
+        let status = self.status();
+        assert!(
+            status["state"] == state && status["since"] == entered,
+            "left {state}: {:#}",
+            status["transitions"]
+        );
         self.expect(state, reason);
         livez.assert_never_failed();
     }

@@ -9,8 +9,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::lab::member::Member;
 use crate::lab::process::run;
-use crate::lab::sidecar::{Sidecar, serve};
-use crate::lab::{alone, listener, until_true};
+use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, serve};
+use crate::lab::{alone, endure, listener, until_true};
 
 const MEMORY_LIMIT_KIB: u64 = 32 * 1024;
 
@@ -57,7 +57,9 @@ fn running_out_of_descriptors_ends_nothing_and_blames_nobody() {
     member.kill();
     member.start();
     member.until_serving();
-    until_true("/livez fails", || sidecar.code("/livez") == 200);
+    let livez = sidecar.watch("/livez");
+    endure(WEDGE_DEADLINE);
+    livez.assert_never_failed();
     drop(held);
     sidecar.expect_serving();
 }
