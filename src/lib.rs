@@ -2,14 +2,22 @@
 
 #![forbid(unsafe_code)]
 
-mod commands;
+mod app;
+mod cli;
+mod clock;
+mod cluster;
+mod collect;
 mod config;
+mod engine;
+mod etcd;
+mod findings;
 mod health;
 mod http;
-mod metrics;
-mod monitor;
-mod observe;
-mod overview;
+mod model;
+mod net;
+mod output;
+mod recording;
+mod report;
 mod text;
 
 use std::ffi::OsString;
@@ -21,7 +29,7 @@ pub fn run(
     env: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> ExitCode {
     let text = |text: OsString| text.to_string_lossy().into_owned();
-    commands::run(args, &env.into_iter().map(|(name, value)| (text(name), text(value))).collect())
+    cli::run(args, &env.into_iter().map(|(name, value)| (text(name), text(value))).collect())
 }
 
 /// A fixed seed keeps CI free of surprises; `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.

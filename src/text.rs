@@ -3,14 +3,19 @@
 /// Long enough for any message of etcd's, short enough that a hostile one cannot bloat a reply.
 const MAX_CHARS: usize = 300;
 
-/// One bounded line with no control characters, so it cannot forge a log line or a check's result.
+/// Bounded, and [`printable`].
 pub fn one_line(text: &str) -> String {
+    match text.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => printable(&text[..end]) + "...",
+        None => printable(text),
+    }
+}
+
+/// One line with no control characters, so it cannot forge a log line or a check's result.
+pub fn printable(text: &str) -> String {
     let mut line = String::new();
-    for (count, c) in text.chars().enumerate() {
-        if count == MAX_CHARS {
-            line.push_str("...");
-            break;
-        } else if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             line.extend(c.escape_default());
         } else {
             line.push(c);

@@ -5,15 +5,9 @@ use std::time::Duration;
 use super::etcd::EtcdSettings;
 use super::flags::{ClusterFlags, ConnectionFlags};
 use super::resolver::Resolver;
-use super::{Connection, Env, Mistakes, Url, duration};
-use crate::health::doctor::Identity;
+use super::{Connection, Env, Mistakes, Output, Url, duration, output};
+use crate::model::Identity;
 use crate::text::one_line;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Output {
-    Text,
-    Json,
-}
 
 pub struct ClusterSettings {
     /// Its endpoint is the first of the seeds.
@@ -59,13 +53,7 @@ impl ClusterSettings {
         let seeds: Vec<_> =
             seeds.filter_map(|given| resolver.parse(&given, |url| Url::parse(url, tls))).collect();
         let timeout = resolver.or_default("timeout", &flags.timeout, "3s", duration);
-        let output = resolver.or_default("output", &flags.output, "text", |text| {
-            match text.to_ascii_lowercase().as_str() {
-                "text" => Ok(Output::Text),
-                "json" => Ok(Output::Json),
-                _ => Err("not an output format; use text or json".into()),
-            }
-        });
+        let output = resolver.or_default("output", &flags.output, "text", output);
         resolver.finish(|settings| {
             let connection = connection?;
             let has_endpoint =

@@ -7,8 +7,7 @@ use super::etcd::EtcdSettings;
 use super::flags::ConnectionFlags;
 use super::resolver::{Given, Resolver, variable_name};
 use super::{Env, File, FileError, Mistakes, Url};
-use crate::health::doctor::Identity;
-use crate::health::{Policy, Port};
+use crate::model::{Identity, Policy, Port};
 
 #[derive(Clone, Debug)]
 pub struct Connection {
@@ -79,7 +78,7 @@ impl Connection {
             timeout,
             stall_timeout,
             busy_timeout,
-            client_address: self.endpoint.to_string(),
+            client_address: Some(self.endpoint.to_string()),
             metrics_address: self.separate_metrics().map(Url::to_string),
             peer_address: self.peer.as_ref().map(Url::to_string),
         }
@@ -89,6 +88,17 @@ impl Connection {
         let mut resolver = Resolver::new(env);
         let connection = Self::resolve(flags, &mut resolver);
         resolver.finish(|_| connection)
+    }
+
+    /// The credentials, as etcdctl's flags.
+    pub fn etcdctl_flags(&self) -> Vec<String> {
+        let identity = self.tls.identity.iter().flat_map(|(cert, key)| [("cert", cert), ("key", key)]);
+        let files = self.tls.cacert.iter().map(|file| ("cacert", file)).chain(identity);
+        let skip = ["--insecure-skip-tls-verify", "--insecure-transport=false"];
+        let skip = skip.into_iter().filter(|_| self.tls.skip_verify && self.endpoint.tls).map(Into::into);
+        // etcdctl asks for the password itself.
+        let user = self.login.iter().map(|login| format!("--user={}", login.user));
+        files.map(|(flag, file)| format!("--{flag}={}", file.shown())).chain(skip).chain(user).collect()
     }
 
     pub fn uses_tls(&self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::manifest::as_text;
 use super::resolver::{Given, variable_name};
 use super::{Env, File, FileError, manifest};
 use crate::text::one_line;
@@ -83,15 +84,6 @@ impl EtcdSettings {
             given(key, &as_text(&section[key]))
         });
         Ok(Self { config_file: Some(file.shown()), ..settings })
-    }
-}
-
-pub fn as_text(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join(","),
-        other => other.to_string(),
     }
 }
 

@@ -7,7 +7,7 @@ use super::resolver::Given;
 use crate::text::one_line;
 
 /// Far above any real config or PEM file.
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MEBIBYTES: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
@@ -45,35 +45,28 @@ impl File {
     }
 
     pub fn read(&self) -> Result<String, FileError> {
+        self.read_at_most(MAX_MEBIBYTES)
+    }
+
+    pub fn read_at_most(&self, mebibytes: u64) -> Result<String, FileError> {
         let unreadable = |error| {
             self.error(format!("cannot read it: {error}; check the path, its mount and its permissions"))
         };
         // Opening a pipe can wait for ever, and it cannot be read twice.
-        if !std::fs::metadata(&self.path).map_err(unreadable)?.is_file() {
+        let metadata = std::fs::metadata(&self.path).map_err(unreadable)?;
+        if !metadata.is_file() {
             return Err(self.error("it is not a regular file; name the file itself"));
+        }
+        if metadata.len() > mebibytes << 20 {
+            return Err(
+                self.error(format!("it is larger than {mebibytes} MiB; check that it is the right file"))
+            );
         }
         let mut bytes = Vec::new();
         std::fs::File::open(&self.path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(mebibytes << 20).read_to_end(&mut bytes))
             .map_err(unreadable)?;
-        if bytes.len() as u64 > MAX_BYTES {
-            return Err(self.error("it is larger than 1 MiB; check that it is the right file"));
-        }
-        Ok(decode(&bytes))
+        // Stray bytes are let through: they stand in comments, or fail later with a better message.
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
     }
-}
-
-/// Stray bytes are let through: they stand in comments, or fail later with a better message.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>(),
-        )
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
-    text.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -85,6 +85,9 @@ pub struct ProbeFlags {
     /// Ask again every second until the answer is good, for this long
     #[arg(long, value_name = "DURATION")]
     pub wait: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, short, value_name = "FORMAT")]
+    pub output: Option<String>,
     #[command(flatten)]
     pub connection: ConnectionFlags,
 }

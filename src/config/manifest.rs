@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Env;
-use super::etcd::as_text;
 
 /// Variables can refer to each other, and so double in length at every step.
 const MAX_EXPANDED_BYTES: usize = 16 * 1024;
@@ -117,4 +116,13 @@ fn expand(text: &str, pod_env: &Env, own_env: &Env) -> Result<String, String> {
         }
     }
     Ok(expanded)
+}
+
+pub fn as_text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(as_text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
 }

@@ -21,12 +21,12 @@ use std::time::Duration;
 use humantime::format_duration;
 use tracing::level_filters::LevelFilter;
 
-use crate::health::Policy;
-pub use cluster::{ClusterSettings, Output};
+use crate::model::Policy;
+pub use cluster::ClusterSettings;
 pub use connection::{Connection, Login, TlsSettings};
 pub use file::{File, FileError};
 pub use flags::{ClusterFlags, ProbeFlags, ServeFlags};
-pub use probe::{ProbeSettings, names_another_member};
+pub use probe::{ProbeSettings, names_another_member, probe_output};
 use resolver::Resolver;
 pub use resolver::Setting;
 pub use url::{Address, Url};
@@ -40,6 +40,12 @@ pub struct Mistakes(pub Vec<String>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
     Text,
     Json,
 }
@@ -116,13 +122,18 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    // The upper bound keeps sums of instants far from overflow.
-    const RANGE: std::ops::RangeInclusive<Duration> =
-        Duration::from_millis(10)..=Duration::from_secs(365 * 24 * 3600);
     match humantime::parse_duration(text) {
-        Ok(duration) if RANGE.contains(&duration) => Ok(duration),
+        Ok(duration) if Policy::DURATIONS.contains(&duration) => Ok(duration),
         Ok(_) => Err("out of range; give from 10ms to 365d".into()),
         Err(_) => Err("not a duration; write it with a unit, like 500ms, 3s or 30m".into()),
+    }
+}
+
+fn output(text: &str) -> Result<Output, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "text" => Ok(Output::Text),
+        "json" => Ok(Output::Json),
+        _ => Err("not an output format; use text or json".into()),
     }
 }
 

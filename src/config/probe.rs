@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::etcd::EtcdSettings;
 use super::resolver::Resolver;
-use super::{Env, File, Mistakes, ProbeFlags, Url, duration};
+use super::{Env, File, Mistakes, Output, ProbeFlags, Url, duration, output};
 
 #[derive(Clone)]
 pub struct ProbeSettings {
@@ -25,11 +25,19 @@ impl ProbeSettings {
             }
         });
         let deadline = resolver.or_default("deadline", &flags.deadline, default_deadline, duration);
-        // By flag only: as a variable it would reach the kubelet's probes too.
+        // By flag only: as variables they would reach the kubelet's probes too.
         let wait = flags.wait.as_ref().and_then(|_| resolver.optional("wait", &flags.wait, duration));
+        if flags.output.is_some() {
+            resolver.optional("output", &flags.output, output);
+        }
         let url_is_given = resolver.given("url", &flags.url).is_some();
         resolver.finish(|_| Some(Self { url: url?, url_is_given, deadline: deadline?, wait }))
     }
+}
+
+/// Known whatever else is wrong, since a probe that passes on its own mistake says so in this format too.
+pub fn probe_output(flags: &ProbeFlags) -> Output {
+    flags.output.as_deref().and_then(|text| output(text.trim()).ok()).unwrap_or(Output::Text)
 }
 
 /// Whether the settings name another member than the one at `watched`, if they name any. It may read a file.

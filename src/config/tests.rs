@@ -28,7 +28,7 @@ fn urls(line: &str) -> String {
     resolve(line).map_or_else(
         |mistakes| mistakes.to_string(),
         |Serve { policy, .. }| {
-            [Some(policy.client_address), policy.metrics_address, policy.peer_address]
+            [policy.client_address, policy.metrics_address, policy.peer_address]
                 .map(|url| url.unwrap_or("-".into()))
                 .join(" ")
         },

@@ -1,41 +1,57 @@
 //! What a series of scrapes says that no single one can: is etcd computing, and is raft sending?
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Policy, Scrape};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Policy, Scrape, Stamped, Time, Timing};
 
 /// A stuck etcd uses about 0.02 cores. One at work uses all it gets, even under a limit of 0.1.
 pub const BUSY_CORES: f64 = 0.07;
 /// A scrape, ours or anyone's, costs etcd 6 to 12 ms, which must not pass for work.
-const SCRAPE_CPU_SECONDS: f64 = 0.015;
+const SCRAPE_CPU_MILLIS: u64 = 15;
 /// Each peer has two streams, which send a keepalive of up to 30 bytes every 5/3 s, raft or no raft.
-const KEEPALIVE_BYTES_PER_SECOND: f64 = 38.0;
-const KEEPALIVE_BURST_BYTES: f64 = 70.0;
+const KEEPALIVE_BYTES_PER_SECOND: u64 = 38;
+const KEEPALIVE_BURST_BYTES: u64 = 70;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Activity {
-    last: Option<(Instant, Scrape)>,
+    last: Option<(Time, Scrape)>,
     /// CPU totals less the cost of scrapes, reaching one timeout back.
-    cpu: VecDeque<(Instant, f64)>,
+    cpu: VecDeque<(Time, i64)>,
     /// By peer, the bytes that keepalives do not account for. They add up until they overflow, so
     /// raft is noticed however slow its heartbeat.
-    surplus: BTreeMap<u64, f64>,
-    quiet_since: Option<Instant>,
+    surplus: BTreeMap<u64, u64>,
+    quiet_since: Option<Time>,
+    /// The mean of the last ones that were seen to finish, and when they were seen.
+    pub wal_sync: Option<Stamped<Duration>>,
+    pub backend_commit: Option<Stamped<Duration>>,
 }
 
 impl Activity {
-    pub fn record(&mut self, scrape: Scrape, now: Instant, policy: &Policy) {
+    pub fn record(&mut self, scrape: Scrape, now: Time, policy: &Policy) {
+        let mean = |of: fn(&Scrape) -> Timing| {
+            let before = self.last.as_ref().map(|(_, last)| of(last)).unwrap_or_default();
+            Some(Stamped { at: now, value: of(&scrape).mean_since(before)? })
+        };
+        (self.wal_sync, self.backend_commit) = (
+            mean(|scrape| scrape.wal_syncs).or(self.wal_sync.clone()),
+            mean(|scrape| scrape.backend_commits).or(self.backend_commit.clone()),
+        );
         match self.last.take().filter(|(at, _)| now - *at <= policy.freshness()) {
             Some((at, before)) => {
                 if self.raft_sent(&before, &scrape, now - at) {
                     self.quiet_since = Some(now);
                 }
             }
-            None => *self = Self { quiet_since: Some(now), ..Self::default() },
+            None => {
+                (self.quiet_since, self.cpu, self.surplus) = (Some(now), VecDeque::new(), BTreeMap::new())
+            }
         }
-        let overhead = SCRAPE_CPU_SECONDS * scrape.scrapes as f64;
-        self.cpu.extend(scrape.cpu_seconds.map(|total| (now, total - overhead)));
+        let overhead = scrape.scrapes.saturating_mul(SCRAPE_CPU_MILLIS);
+        self.cpu.extend(scrape.cpu_millis.map(|total| (now, total.wrapping_sub(overhead) as i64)));
         while self.cpu.get(1).is_some_and(|(at, _)| now - *at >= policy.timeout) {
             self.cpu.pop_front();
         }
@@ -49,10 +65,10 @@ impl Activity {
         for (peer, total) in &after.sent_bytes {
             let bytes = total.saturating_sub(before.sent_bytes.get(peer).copied().unwrap_or(0));
             let surplus = self.surplus.entry(*peer).or_default();
-            *surplus =
-                (*surplus + bytes as f64 - KEEPALIVE_BYTES_PER_SECOND * elapsed.as_secs_f64()).max(0.0);
+            let keepalives = (KEEPALIVE_BYTES_PER_SECOND * elapsed.as_millis() as u64 + 500) / 1000;
+            *surplus = surplus.saturating_add(bytes).saturating_sub(keepalives);
             if *surplus > KEEPALIVE_BURST_BYTES {
-                *surplus = 0.0;
+                *surplus = 0;
                 sent = true;
             }
         }
@@ -68,12 +84,12 @@ impl Activity {
     }
 
     /// The latest scrape of this run, however old: `/metrics` can hang in the very defrag it reported.
-    pub fn last(&self) -> Option<(Instant, &Scrape)> {
+    pub fn last(&self) -> Option<(Time, &Scrape)> {
         self.last.as_ref().map(|(at, scrape)| (*at, scrape))
     }
 
     /// Since etcd started, less the cost of scrapes.
-    pub fn cpu_seconds(&self) -> Option<f64> {
+    pub fn cpu_millis(&self) -> Option<i64> {
         self.cpu.back().map(|(_, total)| *total)
     }
 
@@ -82,11 +98,12 @@ impl Activity {
         let ((from, before), (to, after)) = (self.cpu.front()?, self.cpu.back()?);
         let span = *to - *from;
 
-        (span >= policy.timeout / 2).then(|| after - before > BUSY_CORES * span.as_secs_f64())
+        (span >= policy.timeout / 2)
+            .then(|| after.saturating_sub(*before) as f64 > BUSY_CORES * span.as_millis() as f64)
     }
 
     /// Whether scrapes up to now show raft sending nothing for a while.
-    pub fn raft_is_quiet(&self, now: Instant, policy: &Policy) -> bool {
+    pub fn raft_is_quiet(&self, now: Time, policy: &Policy) -> bool {
         let (Some((at, _)), Some(since)) = (self.last(), self.quiet_since) else { return false };
         now - at <= policy.freshness() && at - since >= policy.timeout / 2
     }

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use super::Policy;
+use serde::{Deserialize, Serialize};
+
 use super::activity::BUSY_CORES;
-use super::diagnosis::Limit;
+use super::reason::Limit;
+use crate::model::Policy;
 
 /// A longer gap between steps is time in which the sidecar did not run, and no clock counts it.
 const LONGEST_STEP: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Clocks {
     limit: Limit,
     stall: Option<Stall>,
@@ -17,10 +20,11 @@ pub struct Clocks {
     busy_for: Duration,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Stall {
     lasted: Duration,
     /// etcd's CPU seconds when it began.
-    cpu_before: Option<f64>,
+    cpu_before: Option<i64>,
 }
 
 impl Clocks {
@@ -29,22 +33,22 @@ impl Clocks {
             // The member may have recovered and failed anew while we were away.
             self.zero();
         } else if elapsed <= LONGEST_STEP && self.limit != Limit::None {
-            self.busy_for += elapsed;
+            self.busy_for = self.busy_for.saturating_add(elapsed);
             if let Some(stall) = &mut self.stall {
-                stall.lasted += elapsed;
+                stall.lasted = stall.lasted.saturating_add(elapsed);
             }
         }
     }
 
-    /// Starts, keeps or zeroes the clocks, for a finding with this limit.
-    pub fn follow(&mut self, limit: Limit, cpu_seconds: Option<f64>, policy: &Policy) {
+    /// Starts, keeps or zeroes the clocks, for a reason with this limit.
+    pub fn follow(&mut self, limit: Limit, cpu_millis: Option<i64>, policy: &Policy) {
         self.limit = limit;
         match limit {
             Limit::None => self.zero(),
             Limit::Busy => self.stall = None,
-            Limit::Cpu => self.stall = self.stall.take().filter(|stall| stall.is_idle(cpu_seconds, policy)),
+            Limit::Cpu => self.stall = self.stall.take().filter(|stall| stall.is_idle(cpu_millis, policy)),
             Limit::Stall => {
-                self.stall.get_or_insert(Stall { lasted: Duration::ZERO, cpu_before: cpu_seconds });
+                self.stall.get_or_insert(Stall { lasted: Duration::ZERO, cpu_before: cpu_millis });
             }
         }
     }
@@ -65,8 +69,10 @@ impl Clocks {
 
 impl Stall {
     /// On average. A stuck etcd has bursts too: Go forces a collection every two minutes.
-    fn is_idle(&self, cpu_seconds: Option<f64>, policy: &Policy) -> bool {
-        let allowed = BUSY_CORES * self.lasted.max(policy.stall_timeout).as_secs_f64();
-        self.cpu_before.zip(cpu_seconds).is_some_and(|(before, now)| now - before <= allowed)
+    fn is_idle(&self, cpu_millis: Option<i64>, policy: &Policy) -> bool {
+        let allowed = BUSY_CORES * self.lasted.max(policy.stall_timeout).as_millis() as f64;
+        self.cpu_before
+            .zip(cpu_millis)
+            .is_some_and(|(before, now)| now.saturating_sub(before) as f64 <= allowed)
     }
 }

@@ -1,17 +1,14 @@
 //! Everything known about the current run of etcd.
 
-use std::time::Instant;
+use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
-use super::{Alarm, Contact, Observation, Policy, Port, Read, Sample, Scrape, Status};
+use super::replies::{Read, Reply};
+use crate::model::{
+    Alarm, Contact, HttpCheck, HttpError, Observation, Policy, Port, Sample, Scrape, Stamped, Status, Time,
+};
 
-#[derive(Clone, Debug)]
-pub struct Stamped<T> {
-    pub at: Instant,
-    pub value: T,
-}
-
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Role {
     pub has_leader: bool,
     pub is_leader: bool,
@@ -19,7 +16,8 @@ pub struct Role {
 }
 
 /// The member's last known facts, from Status or from a scrape.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Facts {
     pub member_id: Option<u64>,
     pub cluster_id: Option<u64>,
@@ -40,8 +38,11 @@ impl Facts {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Evidence {
+    /// It all comes from one sample, so nothing is known of what came before.
+    pub is_single_sample: bool,
     pub ports: [Option<Stamped<Contact>>; 3],
     pub follows_another_run: bool,
     /// Some port has answered, so the data is loaded and raft has started.
@@ -50,18 +51,21 @@ pub struct Evidence {
     pub served: bool,
     /// The client port and another were silent at the last step.
     pub froze: bool,
+    /// No serializable read can be had. Status waits for the backend just as one does.
+    pub status_stands_in: bool,
     pub serializable: Option<Stamped<Read>>,
     pub linearizable: Option<Stamped<Read>>,
+    pub reads_worked_at: Option<Time>,
     /// When the first of the current series of hanging serializable reads began.
-    pub hanging_since: Option<Instant>,
+    pub hanging_since: Option<Time>,
     pub role: Option<Stamped<Role>>,
     pub alarms: Option<Vec<Alarm>>,
     pub facts: Facts,
-    pub progress_at: Option<Instant>,
+    pub progress_at: Option<Time>,
     /// The last leaderless sample, new term or new leader.
-    pub election_at: Option<Instant>,
+    pub election_at: Option<Time>,
     pub activity: Activity,
-    pub scrape_error: Option<String>,
+    pub scrape_error: Option<HttpError>,
 }
 
 impl Evidence {
@@ -75,26 +79,54 @@ impl Evidence {
         self.ports[port as usize].as_ref().map(|contact| &contact.value)
     }
 
-    pub fn record(&mut self, sample: Sample, now: Instant, policy: &Policy) {
-        match sample.observation {
-            Observation::Port(port, contact) => self.record_contact(port, contact, now),
-            Observation::Serializable(read) => {
-                let was_hanging =
-                    self.serializable.as_ref().is_some_and(|last| now - last.at <= policy.freshness());
-                let since = self.hanging_since.filter(|_| was_hanging).unwrap_or(sample.began);
-                self.hanging_since = (read == Read::Hang).then_some(since);
-                self.serializable = Some(Stamped { at: now, value: read });
+    pub fn record(&mut self, Sample { began, observation }: &Sample, now: Time, policy: &Policy) {
+        let read = observation.grpc_call().and_then(|(call, error)| Reply::of(call, error).read());
+        if read.is_some_and(|read| read != Read::Hang) {
+            self.record_contact(Port::Client, Contact::Answered, now);
+        }
+        let (mut serializable, mut linearizable) = (None, None);
+        match observation {
+            Observation::Port(port, contact) => self.record_contact(*port, contact.clone(), now),
+            Observation::Serializable(_) => {
+                self.status_stands_in &= read.is_none();
+                serializable = read;
             }
-            Observation::Linearizable(read) => self.linearizable = Some(Stamped { at: now, value: read }),
-            Observation::Status(status) => self.record_status(status, now),
-            Observation::Alarms(alarms) => self.alarms = Some(alarms),
-            Observation::Scrape(scrape) => self.record_scrape(scrape, now, policy),
-            Observation::ScrapeFailed(why) => self.scrape_error = Some(why),
-            Observation::Break | Observation::Denied(_) | Observation::Survey(_) => {}
+            Observation::Linearizable(reply) => {
+                serializable = Read::includes_serializable(reply).then_some(Read::Ok);
+                linearizable = read;
+            }
+            Observation::Status(reply) => {
+                serializable = read.filter(|_| self.status_stands_in);
+                reply.iter().for_each(|status| self.record_status(status, now));
+            }
+            Observation::HttpSerializable(reply) => {
+                self.status_stands_in = *reply == Ok(HttpCheck::NoSuchRoute);
+                serializable = Read::of_http(reply);
+            }
+            Observation::HttpLinearizable(reply) => {
+                linearizable = Read::of_http(reply);
+                // The only read that old versions offer. Its success includes the weaker one.
+                serializable = linearizable.filter(|read| *read == Read::Ok && self.status_stands_in);
+            }
+            Observation::HttpAlarms(Ok(alarms)) => self.alarms = Some(alarms.clone()),
+            Observation::Scrape(Ok(scrape)) => self.record_scrape(scrape, now, policy),
+            Observation::Scrape(Err(error)) => self.scrape_error = Some(error.clone()),
+            _ => {}
+        }
+        if let Some(read) = serializable {
+            let is_recent =
+                self.serializable.as_ref().is_some_and(|last| now - last.at <= policy.freshness());
+            let since = self.hanging_since.filter(|_| is_recent).unwrap_or(*began);
+            self.hanging_since = (read == Read::Hang).then_some(since);
+            self.serializable = Some(Stamped { at: now, value: read });
+        }
+        if let Some(read) = linearizable {
+            self.reads_worked_at = (read == Read::Ok).then_some(now).or(self.reads_worked_at);
+            self.linearizable = Some(Stamped { at: now, value: read });
         }
     }
 
-    fn record_contact(&mut self, port: Port, contact: Contact, now: Instant) {
+    fn record_contact(&mut self, port: Port, contact: Contact, now: Time) {
         if !self.served && port == Port::Client && contact.shows_life() {
             (self.served, self.scrape_error) = (true, None);
             // Reads that waited on a port not yet open say nothing about the backend.
@@ -106,8 +138,7 @@ impl Evidence {
         self.ports[port as usize] = Some(Stamped { at: now, value: contact });
     }
 
-    fn record_status(&mut self, status: Status, now: Instant) {
-        self.record_contact(Port::Client, Contact::Answered, now);
+    fn record_status(&mut self, status: &Status, now: Time) {
         let role = Role {
             has_leader: status.leader_id != 0,
             is_leader: status.leader_id != 0 && status.leader_id == status.member_id,
@@ -115,19 +146,19 @@ impl Evidence {
         };
         let new_term = self.facts.term.is_some_and(|term| term != status.term);
         self.record_raft(role, new_term, status.committed, status.applied, now);
-        self.alarms = Some(status.alarms);
+        self.alarms = Some(status.alarms.clone());
         self.activity.forget_blocking_work();
         let facts = &mut self.facts;
         facts.member_id = Some(status.member_id);
         facts.cluster_id = Some(status.cluster_id);
         facts.leader_id = role.has_leader.then_some(status.leader_id);
-        facts.version = Some(status.version);
+        facts.version = Some(status.version.clone());
         facts.term = Some(status.term);
         facts.db_size = Some(status.db_size);
         facts.db_in_use = Some(status.db_in_use);
     }
 
-    fn record_scrape(&mut self, scrape: Scrape, now: Instant, policy: &Policy) {
+    fn record_scrape(&mut self, scrape: &Scrape, now: Time, policy: &Policy) {
         match policy.metrics_address {
             Some(_) => self.record_contact(Port::Metrics, Contact::Answered, now),
             None => self.started = true,
@@ -146,15 +177,16 @@ impl Evidence {
         });
         self.record_raft(role, new_leader, scrape.committed, scrape.applied, now);
         let facts = &mut self.facts;
+        facts.member_id = facts.member_id.or(scrape.member_id);
         facts.version = scrape.version.clone().or(facts.version.take());
         facts.db_size = scrape.db_size.or(facts.db_size);
         facts.db_in_use = scrape.db_in_use.or(facts.db_in_use);
         facts.db_quota = scrape.db_quota.or(facts.db_quota);
         self.scrape_error = None;
-        self.activity.record(scrape, now, policy);
+        self.activity.record(scrape.clone(), now, policy);
     }
 
-    fn record_raft(&mut self, role: Role, election: bool, committed: u64, applied: u64, now: Instant) {
+    fn record_raft(&mut self, role: Role, election: bool, committed: u64, applied: u64, now: Time) {
         if election || !role.has_leader {
             self.election_at = Some(now);
         }
@@ -165,56 +197,5 @@ impl Evidence {
         self.facts.applied = self.facts.applied.max(Some(applied));
         self.facts.committed = self.facts.committed.max(Some(committed));
         self.role = Some(Stamped { at: now, value: role });
-    }
-}
-
-/// The evidence as it stands at one moment, with whatever has gone stale left out.
-#[derive(Clone, Copy)]
-pub struct View<'a> {
-    pub evidence: &'a Evidence,
-    pub policy: &'a Policy,
-    pub now: Instant,
-}
-
-impl<'a> View<'a> {
-    fn fresh<T>(&self, stamped: &'a Option<Stamped<T>>) -> Option<&'a T> {
-        stamped.as_ref().filter(|s| self.now - s.at <= self.policy.freshness()).map(|s| &s.value)
-    }
-
-    pub fn contact(&self, port: Port) -> Option<&'a Contact> {
-        self.fresh(&self.evidence.ports[port as usize])
-    }
-
-    /// The configured ports with their addresses.
-    pub fn ports(&self) -> impl Iterator<Item = (Port, &'a str)> {
-        let policy = self.policy;
-        [
-            (Port::Client, Some(policy.client_address.as_str())),
-            (Port::Metrics, policy.metrics_address.as_deref()),
-            (Port::Peer, policy.peer_address.as_deref()),
-        ]
-        .into_iter()
-        .filter_map(|(port, address)| Some((port, address?)))
-    }
-
-    pub fn serializable(&self) -> Option<Read> {
-        self.fresh(&self.evidence.serializable).copied()
-    }
-
-    pub fn linearizable(&self) -> Option<Read> {
-        self.fresh(&self.evidence.linearizable).copied()
-    }
-
-    pub fn role(&self) -> Option<Role> {
-        self.fresh(&self.evidence.role).copied()
-    }
-
-    pub fn is_learner(&self) -> bool {
-        self.role().is_some_and(|role| role.is_learner) || self.linearizable() == Some(Read::Learner)
-    }
-
-    /// Whether that happened while the read that just timed out was waiting.
-    pub fn just_now(&self, event: Option<Instant>) -> bool {
-        event.is_some_and(|at| self.now - at < self.policy.timeout)
     }
 }

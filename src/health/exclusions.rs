@@ -1,7 +1,7 @@
 //! What a caller may ask to leave out of an answer.
 
-use super::verdict::{Cause, Check, Failure};
-use super::{AlarmKind, Probe, Verdict};
+use super::checks::{Cause, Check, Checks, Failure};
+use crate::model::{Alarm, AlarmKind};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exclusions {
@@ -26,9 +26,8 @@ impl Exclusions {
             self.no_leader = true;
         } else if let Some(alarm) = AlarmKind::ALL.into_iter().find(|alarm| is(alarm.name())) {
             self.alarms.push(alarm);
-        } else if let Some(check) = Probe::ALL.iter().flat_map(|p| p.checks()).find(|check| is(check.name()))
-        {
-            self.checks.push(*check);
+        } else if let Some(check) = Check::ALL.into_iter().find(|check| is(check.name())) {
+            self.checks.push(check);
         } else {
             return false;
         }
@@ -40,13 +39,13 @@ impl Exclusions {
             || alarm == AlarmKind::Corrupt && self.checks.contains(&Check::DataCorruption)
     }
 
-    pub fn outcome<'a>(&self, verdict: &'a Verdict, check: Check) -> Outcome<'a> {
+    pub fn outcome<'a>(&self, checks: &'a Checks, check: Check) -> Outcome<'a> {
         if self.checks.contains(&check)
             || check == Check::DataCorruption && self.excludes_alarm(AlarmKind::Corrupt)
         {
             return Outcome::Excluded;
         }
-        match verdict.failure(check) {
+        match checks.failure(check) {
             None => Outcome::Passed,
             Some(Failure { cause: Cause::NoLeader, .. }) if self.no_leader => Outcome::Excluded,
             Some(Failure { cause: Cause::Learner, .. }) if self.checks.contains(&Check::NonLearner) => {
@@ -57,11 +56,11 @@ impl Exclusions {
     }
 
     /// Why etcd's own `/health` would fail, in its words: alarms, then the leader, then one read.
-    pub fn health_failure(&self, verdict: &Verdict) -> Option<String> {
-        if let Some(alarm) = verdict.alarms.iter().find(|alarm| !self.excludes_alarm(alarm.kind)) {
+    pub fn health_failure(&self, checks: &Checks, alarms: &[Alarm]) -> Option<String> {
+        if let Some(alarm) = alarms.iter().find(|alarm| !self.excludes_alarm(alarm.kind)) {
             return Some(format!("ALARM {}", alarm.kind.name()));
         }
-        let failure = |check| match self.outcome(verdict, check) {
+        let failure = |check| match self.outcome(checks, check) {
             Outcome::Failed(failure) if failure.cause != Cause::Learner => Some(failure),
             _ => None,
         };
@@ -70,8 +69,6 @@ impl Exclusions {
         }
         // Liveness probes ask for the serializable read alone, and must not fail more often than on etcd.
         let linearizable = failure(Check::LinearizableRead).filter(|_| !self.no_leader);
-        failure(Check::SerializableRead)
-            .or(linearizable)
-            .map(|failure| format!("RANGE ERROR:{}", failure.reason))
+        failure(Check::SerializableRead).or(linearizable).map(|failure| format!("RANGE ERROR:{failure}"))
     }
 }

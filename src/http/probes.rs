@@ -3,10 +3,17 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
 
 use super::query::Query;
-use crate::health::{Check, Outcome, Probe, Verdict};
+use crate::engine::Verdict;
+use crate::health::{Check, Outcome, Probe};
+
+/// Carries the state and its reason, and tells `etcd-vitals probe` that a sidecar has answered.
+pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
+pub const REASON_CODE_HEADER: &str = "etcd-vitals-reason-code";
+/// Says which member the verdict is about.
+pub const ENDPOINT_HEADER: &str = "etcd-vitals-endpoint";
 
 pub fn all(probe: Probe, verdict: &Verdict, query: &Query) -> Response {
     answer(probe, probe.checks(), verdict, query)
@@ -24,20 +31,21 @@ pub fn one(probe: Probe, name: &str, verdict: &Verdict, query: &Query) -> Respon
 }
 
 fn answer(probe: Probe, checks: &[Check], verdict: &Verdict, query: &Query) -> Response {
-    let outcome = |check: &Check| query.exclusions.outcome(verdict, *check);
+    let outcome = |check: &Check| query.exclusions.outcome(&verdict.health.checks, *check);
     let failed = checks.iter().any(|check| matches!(outcome(check), Outcome::Failed(_)));
     let mut body = String::new();
     for check in checks.iter().filter(|_| failed || query.verbose) {
         body += &match outcome(check) {
             Outcome::Passed => format!("[+]{} ok\n", check.name()),
             Outcome::Excluded => format!("[+]{} excluded: ok\n", check.name()),
-            Outcome::Failed(failure) => format!("[-]{} failed: {}\n", check.name(), failure.reason),
+            Outcome::Failed(failure) => format!("[-]{} failed: {failure}\n", check.name()),
         };
     }
     if !query.unknown.is_empty() {
         body += &format!("warn: no such check or alarm to exclude: \"{}\"\n", query.unknown.join("\", \""));
     }
-    let header = [(super::VERDICT_HEADER, verdict.summary())];
+    let reason = &verdict.health.reason;
+    let header = [(VERDICT_HEADER, reason.summary()), (REASON_CODE_HEADER, reason.code().into())];
     if failed {
         (StatusCode::SERVICE_UNAVAILABLE, header, format!("{body}{} check failed\n", probe.name()))
             .into_response()
@@ -50,15 +58,23 @@ pub fn safe_to_stop((safe, reason): (bool, String)) -> Response {
     let (status, word) =
         if safe { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, "not safe to stop") };
     let body = format!("{word}: {reason}\n");
-    (status, [(super::VERDICT_HEADER, crate::text::one_line(&reason))], body).into_response()
+    (status, [(VERDICT_HEADER, crate::text::one_line(&reason))], body).into_response()
 }
 
 pub fn health(verdict: &Verdict, query: &Query) -> Response {
-    let failure = query.exclusions.health_failure(verdict);
-    let status = if failure.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
-    let mut body = json!({ "health": failure.is_none().to_string(), "reason": failure.unwrap_or_default() });
-    if !query.unknown.is_empty() {
-        body["ignored"] = json!(query.unknown);
+    #[derive(Serialize)]
+    struct Health<'a> {
+        health: String,
+        reason: String,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        ignored: &'a [String],
     }
+    let failure = query.exclusions.health_failure(&verdict.health.checks, verdict.alarms());
+    let status = if failure.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
+    let body = Health {
+        health: failure.is_none().to_string(),
+        reason: failure.unwrap_or_default(),
+        ignored: &query.unknown,
+    };
     (status, Json(body)).into_response()
 }

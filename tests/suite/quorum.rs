@@ -164,7 +164,7 @@ fn a_follower_behind_a_link_that_drops_large_packets_is_not_blamed() {
     let sidecar = Sidecar::serving(&cluster[1]);
     let livez = sidecar.watch("/livez");
     faults::starve_of_large_packets(&network, &cluster, 1);
-    expect_no_quorum(&sidecar, "not fed");
+    expect_no_quorum(&sidecar, "receives no entries");
     network.heal();
     sidecar.expect_serving();
     livez.assert_never_failed();

@@ -1,0 +1,199 @@
+//! `etcd-vitals probe`: asks the sidecar, or else samples etcd itself.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use hyper::StatusCode;
+use serde::Serialize;
+
+use super::io::{Failure, block_on, exit, say, say_json, with_deadline};
+use crate::app::App;
+use crate::cluster::ClusterView;
+use crate::collect::{self, Collectors};
+use crate::config::{self, Connection, Env, Output, ProbeFlags, ProbeSettings};
+use crate::health::{self, Probe, Reason, State};
+use crate::http::{ENDPOINT_HEADER, REASON_CODE_HEADER, VERDICT_HEADER};
+use crate::model::{Contact, MemberSample, Port};
+use crate::net::Dialer;
+use crate::net::http::Request;
+
+const WAIT_PACE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Question {
+    Livez,
+    Readyz,
+    Startupz,
+    SafeToStop,
+}
+
+impl Question {
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
+    }
+
+    /// Whether a failure gets etcd restarted.
+    fn restarts(self) -> bool {
+        matches!(self, Self::Livez | Self::Startupz)
+    }
+}
+
+#[derive(Serialize)]
+struct Answer {
+    ok: bool,
+    reason: String,
+    /// A sidecar of the first release gives none, and neither does `safe-to-stop`.
+    reason_code: Option<String>,
+    /// `sidecar`, `etcd`, or `none` if the probe passes because of an error of its own.
+    source: &'static str,
+}
+
+impl Answer {
+    fn from_etcd(ok: bool, reason: String, code: Option<&Reason>) -> Self {
+        Self { ok, reason, reason_code: code.map(|reason| reason.code().into()), source: "etcd" }
+    }
+}
+
+pub fn run(question: Question, flags: &ProbeFlags, env: &Env) -> Result<ExitCode, Failure> {
+    #[derive(Serialize)]
+    struct Json {
+        probe: Question,
+        #[serde(flatten)]
+        answer: Answer,
+    }
+    let answer = match ask_until_good(question, flags, env) {
+        Ok(answer) => answer,
+        Err(error) if question.restarts() => {
+            let reason = format!(
+                "passing, since this is no fault of etcd's: {}",
+                error.to_string().replace('\n', "; ")
+            );
+            Answer { ok: true, reason, reason_code: None, source: "none" }
+        }
+        Err(error) => return Err(error),
+    };
+    let ok = answer.ok;
+    match config::probe_output(flags) {
+        Output::Json => say_json(&Json { probe: question, answer }),
+        Output::Text => {
+            say(format!("{} {}: {}", question.name(), if ok { "ok" } else { "failed" }, answer.reason))
+        }
+    }
+    exit(ok)
+}
+
+fn ask_until_good(question: Question, flags: &ProbeFlags, env: &Env) -> Result<Answer, Failure> {
+    let default_deadline = if question == Question::SafeToStop { "30s" } else { "5s" };
+    let settings = ProbeSettings::resolve(flags, default_deadline, env)?;
+    let ProbeSettings { deadline, wait, .. } = settings;
+    let began = Instant::now();
+    loop {
+        let (settings, flags, env) = (settings.clone(), flags.clone(), env.clone());
+        let answer = with_deadline(deadline, move || block_on(decide(question, settings, &flags, &env))?)?;
+        if answer.ok || wait.is_none_or(|wait| began.elapsed() + WAIT_PACE > wait) {
+            return Ok(answer);
+        }
+        std::thread::sleep(WAIT_PACE);
+    }
+}
+
+async fn decide(
+    question: Question,
+    settings: ProbeSettings,
+    flags: &ProbeFlags,
+    env: &Env,
+) -> Result<Answer, Failure> {
+    let deadline = settings.deadline;
+    // The sidecar answers the probes from memory, but first asks the peers whether it is safe to stop.
+    let for_sidecar = if question == Question::SafeToStop { deadline * 2 / 3 } else { deadline / 4 };
+    let why = match ask_sidecar(question, &settings, for_sidecar, flags, env).await {
+        Ok(answer) => return Ok(answer),
+        Err(why) => why,
+    };
+    // Read only now: a mistake here must not hide the sidecar's verdict.
+    let connection = Connection::resolve_alone(&flags.connection, env)?;
+    let limit = (deadline - for_sidecar) * 4 / 5;
+    let answer = match question {
+        Question::Livez => by_ports(Probe::Livez, &connection, limit).await?,
+        Question::Startupz => by_ports(Probe::Startupz, &connection, limit).await?,
+        Question::Readyz => readiness(connection, limit).await?,
+        Question::SafeToStop => {
+            let snapshot = collect::snapshot_once(&connection, true, &[], limit / 2).await?.snapshot;
+            let (safe, reason) = ClusterView::new(&snapshot).safe_to_stop();
+            Answer::from_etcd(safe, reason, None)
+        }
+    };
+    let reason = format!("{} (one look at etcd; no sidecar at {}: {why})", answer.reason, settings.url);
+    Ok(Answer { reason, ..answer })
+}
+
+/// Fails with why there is no sidecar for this member.
+async fn ask_sidecar(
+    question: Question,
+    settings: &ProbeSettings,
+    limit: Duration,
+    flags: &ProbeFlags,
+    env: &Env,
+) -> Result<Answer, String> {
+    let (dialer, path) = (Dialer { tls: None }, format!("/{}", question.name()));
+    let mut request = Request::new(&dialer, &settings.url, &path);
+    let (status, _) = request.text(limit).await.map_err(|error| error.to_string())?;
+    let verdict = request
+        .header(VERDICT_HEADER)
+        .filter(|_| matches!(status, StatusCode::OK | StatusCode::SERVICE_UNAVAILABLE));
+    let reason = verdict.ok_or("something else answers there")?;
+    if !settings.url_is_given {
+        let watched = request.header(ENDPOINT_HEADER).unwrap_or_default();
+        let (flags, env, endpoint) = (flags.clone(), env.clone(), watched.clone());
+        let check =
+            tokio::task::spawn_blocking(move || config::names_another_member(&flags, &env, &endpoint));
+        // A stuck disk must not hide the verdict that is about it.
+        if let Ok(Ok(Some(true))) = tokio::time::timeout(settings.deadline / 20, check).await {
+            return Err(format!("the one there watches {watched}; give --url if that is this member"));
+        }
+    }
+    let reason_code = request.header(REASON_CODE_HEADER);
+    Ok(Answer { ok: status == StatusCode::OK, reason, reason_code, source: "sidecar" })
+}
+
+async fn by_ports(probe: Probe, connection: &Connection, limit: Duration) -> Result<Answer, Failure> {
+    // A peer port with TLS shows life during a load too, and that is enough only for `livez`.
+    let is_enough = |(port, contact): (&Port, &Contact)| {
+        *contact == Contact::Answered
+            || contact.shows_life() && (probe == Probe::Livez || *port == Port::Client)
+    };
+    let has_enough = |sample: &MemberSample| sample.ports.iter().any(is_enough);
+    let sample = collect::check_ports(connection, limit, has_enough).await?;
+    let health = health::assess(&sample);
+    // One sample has no stall clock, so here the kubelet's failure threshold is the clock.
+    let ok = has_enough(&sample) || health.checks.pass(probe) && health.reason.state() != State::Stalled;
+    let ports = connection.listeners().filter_map(|(port, url)| {
+        Some(match sample.ports.get(&port)? {
+            Contact::Refused => format!("{url} refuses"),
+            Contact::TimedOut => format!("{url} takes no connection"),
+            Contact::Bound | Contact::Silent => format!("{url} is silent"),
+            contact if contact.shows_life() => format!("{url} answers"),
+            contact => format!("{url} cannot be tried: {contact}"),
+        })
+    });
+    let ports = ports.collect::<Vec<_>>().join(", ");
+    Ok(match has_enough(&sample) {
+        true => Answer::from_etcd(ok, ports, None),
+        false => {
+            Answer::from_etcd(ok, format!("{}: {ports}", health.reason.state().name()), Some(&health.reason))
+        }
+    })
+}
+
+/// Runs the sidecar's own loop until it first has a state.
+async fn readiness(connection: Connection, limit: Duration) -> Result<Answer, Failure> {
+    let policy = connection.policy(limit / 4, limit * 2 / 3, Duration::MAX, Duration::MAX);
+    let app = App::new(policy.clone(), &connection)?;
+    let collectors = Collectors::start(connection, policy)?;
+    let _ = tokio::time::timeout(limit, app.run_until(collectors, |state| state != State::Unknown)).await;
+    let verdict = app.verdict();
+    let reason = &verdict.health.reason;
+    Ok(Answer::from_etcd(verdict.passes(Probe::Readyz), reason.summary(), Some(reason)))
+}

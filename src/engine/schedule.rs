@@ -1,0 +1,256 @@
+//! What is sampled when. A healthy member is asked little, and a troubled one what tells its troubles apart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::health::{Assessment, Read, Reply, State};
+use crate::model::*;
+
+/// How often the engine must be stepped while the member is not serving.
+pub const TICK: Duration = Duration::from_millis(100);
+/// A scrape costs etcd about 6 ms, and a healthy member's tells only its quota and start time.
+const IDLE_SCRAPE_INTERVALS: u32 = 60;
+/// On a slow machine, the cost of more scrapes would make a stuck etcd look busy.
+const SHORTEST_SCRAPE_GAP: Duration = Duration::from_millis(500);
+/// Alarms change seldom, and etcd logs a warning for every `/health` that finds one.
+const ALARM_INTERVALS: u32 = 5;
+
+const SOURCES: [Source; 10] = [
+    Source::Grpc(Call::Status),
+    Source::Grpc(Call::Linearizable),
+    Source::Grpc(Call::Serializable),
+    Source::HttpFallback(Call::Status),
+    Source::HttpFallback(Call::Linearizable),
+    Source::HttpFallback(Call::Serializable),
+    Source::Scrape,
+    Source::Port(Port::Metrics),
+    Source::Port(Port::Peer),
+    Source::Cluster,
+];
+
+pub struct SamplingPlan {
+    pub tasks: Vec<Task>,
+    /// A new connection to the client port tells a dead one, and a frozen process, from a slow backend.
+    pub redial: bool,
+    pub next_step: Time,
+}
+
+/// What the schedule needs to know from the rest of the engine.
+pub struct Situation<'a> {
+    pub policy: &'a Policy,
+    /// By call.
+    pub denied: [bool; 3],
+    pub cluster_interval: Duration,
+    pub last_snapshot: Option<&'a Arc<ClusterSnapshot>>,
+    pub now: Time,
+}
+
+/// The latest task of one source.
+#[derive(Clone, Copy)]
+struct Round {
+    began: Time,
+    is_running: bool,
+    is_slow: bool,
+    /// Something has happened since it began, so the next is due at once.
+    is_outdated: bool,
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    rounds: BTreeMap<Source, Round>,
+    /// The sources whose last task failed or is slow.
+    failing: BTreeSet<Source>,
+    client_port: Option<Contact>,
+    /// When the last linearizable read began that also proved the serializable one.
+    backend_proven_at: Option<Time>,
+    scrape_answered: bool,
+    /// Work is followed to its end, or it would excuse the next stall.
+    work_declared: bool,
+    /// The state, the term and the leader.
+    last_seen: Option<(State, Option<u64>, Option<u64>)>,
+}
+
+impl Schedule {
+    pub fn record(&mut self, sample: &Sample) {
+        let failed = match &sample.observation {
+            Observation::Disconnected => return self.start_over(None),
+            Observation::Port(Port::Client, contact) => {
+                let is_news = self.client_port.as_ref() != Some(contact);
+                if is_news && matches!(contact, Contact::Bound | Contact::Answered) {
+                    return self.start_over(Some(contact.clone()));
+                }
+                return self.client_port = Some(contact.clone());
+            }
+            Observation::Scrape(reply) => {
+                self.scrape_answered = !matches!(reply, Err(HttpError::NoConnection(_) | HttpError::Silent));
+                self.work_declared = reply.as_ref().is_ok_and(|scrape| scrape.work().is_some());
+                false
+            }
+            Observation::HttpSerializable(reply) | Observation::HttpLinearizable(reply) => {
+                Read::of_http(reply) == Some(Read::Hang)
+            }
+            Observation::HttpAlarms(reply) => reply.is_err(),
+            observation => observation.grpc_call().is_some_and(|(call, error)| {
+                matches!(Reply::of(call, error), Reply::Read(Read::Hang) | Reply::NoConnection)
+            }),
+        };
+        if matches!(&sample.observation, Observation::Linearizable(reply) if Read::includes_serializable(reply))
+        {
+            self.backend_proven_at = Some(sample.began);
+            self.failing.remove(&Source::Grpc(Call::Serializable));
+        }
+        let Some(source) = sample.observation.source() else { return };
+        self.rounds.entry(source).and_modify(|round| round.is_running = false);
+        if failed {
+            self.failing.insert(source);
+        } else {
+            self.failing.remove(&source);
+        }
+    }
+
+    /// etcd may be a new process.
+    fn start_over(&mut self, client_port: Option<Contact>) {
+        (self.client_port, self.backend_proven_at) = (client_port, None);
+        self.rounds.values_mut().for_each(|round| round.is_outdated = true);
+    }
+
+    /// An election or a change of state makes the view of the peers old.
+    pub fn follow(&mut self, health: &Assessment) {
+        let seen = (health.reason.state(), health.facts.term, health.facts.leader_id);
+        if self.last_seen.replace(seen) != Some(seen) {
+            self.refresh_peers();
+        }
+    }
+
+    pub fn refresh_peers(&mut self) {
+        self.rounds.entry(Source::Cluster).and_modify(|round| round.is_outdated = true);
+    }
+
+    pub fn plan(&mut self, situation: &Situation) -> SamplingPlan {
+        let (policy, now) = (situation.policy, situation.now);
+        let is_serving = self.last_seen.is_some_and(|(state, ..)| state == State::Serving);
+        let mut next_step = now + if is_serving { policy.interval } else { TICK };
+        let (mut tasks, mut redial) = (Vec::new(), false);
+        for source in SOURCES {
+            if self.slow_at(source, policy).is_some_and(|at| at <= now) {
+                self.rounds.entry(source).and_modify(|round| round.is_slow = true);
+                self.failing.insert(source);
+                redial |= waits_for_backend(source, situation);
+            }
+        }
+        for source in SOURCES {
+            if self.due_at(source, situation).is_some_and(|due| due <= now) {
+                tasks.push(self.task(source, situation));
+                self.rounds.insert(
+                    source,
+                    Round { began: now, is_running: true, is_slow: false, is_outdated: false },
+                );
+            }
+            next_step = self
+                .due_at(source, situation)
+                .or(self.slow_at(source, policy))
+                .map_or(next_step, |at| at.min(next_step));
+        }
+        SamplingPlan { tasks, redial, next_step }
+    }
+
+    /// When a running call will count as slow.
+    fn slow_at(&self, source: Source, policy: &Policy) -> Option<Time> {
+        let round = self.rounds.get(&source).filter(|round| round.is_running && !round.is_slow)?;
+        is_read_or_status(source).then(|| round.began + policy.timeout / 4)
+    }
+
+    /// `None` while the source is running or not needed.
+    fn due_at(&self, source: Source, situation: &Situation) -> Option<Time> {
+        let pace = self.pace(source, situation)?;
+        let Some(round) = self.rounds.get(&source) else { return Some(Time(0)) };
+        let policy = situation.policy;
+        match (source, self.backend_proven_at) {
+            _ if round.is_running => None,
+            // However often /safe-to-stop is asked, the peers are asked at most once an interval.
+            (Source::Cluster, _) if round.is_outdated => Some(round.began + policy.interval),
+            (Source::Grpc(Call::Serializable), Some(proven)) if proven >= round.began => {
+                Some(proven + pace + grace(policy))
+            }
+            _ if round.is_outdated => Some(round.began),
+            _ => Some(round.began + pace),
+        }
+    }
+
+    fn pace(&self, source: Source, situation: &Situation) -> Option<Duration> {
+        let Policy { interval, timeout, .. } = *situation.policy;
+        let is_mute = self.client_port.as_ref().is_some_and(|contact| !contact.shows_life());
+        let in_trouble = self.in_trouble(situation);
+        Some(match source {
+            Source::HttpFallback(call) if !situation.denied[call as usize] => return None,
+            Source::HttpFallback(Call::Status) if !self.failing.contains(&source) => {
+                interval * ALARM_INTERVALS
+            }
+            Source::Grpc(_) | Source::HttpFallback(_) => interval,
+            Source::Port(port) => situation.policy.address(port).and(is_mute.then_some(interval))?,
+            // Each attempt would only add to the queue of a port that accepts nothing yet.
+            Source::Scrape if is_mute && situation.policy.metrics_address.is_none() => return None,
+            // So that rates are known by the time that the first read times out.
+            Source::Scrape if in_trouble && (self.scrape_answered || !is_mute) => {
+                interval.max(SHORTEST_SCRAPE_GAP).min(timeout / 3)
+            }
+            Source::Scrape => {
+                let is_settled =
+                    self.scrape_answered && !self.work_declared && !situation.denied.contains(&true);
+                interval * if is_settled && !in_trouble { IDLE_SCRAPE_INTERVALS } else { 1 }
+            }
+            Source::Cluster if in_trouble => timeout.max(interval),
+            Source::Cluster => situation.cluster_interval,
+        })
+    }
+
+    fn in_trouble(&self, situation: &Situation) -> bool {
+        let counts = |source: &Source| match *source {
+            Source::HttpFallback(call) => call != Call::Status && situation.denied[call as usize],
+            _ => true,
+        };
+        self.client_port.as_ref().is_some_and(|contact| !contact.shows_life())
+            || self.failing.iter().any(counts)
+    }
+
+    fn task(&self, source: Source, situation: &Situation) -> Task {
+        let policy = situation.policy;
+        match source {
+            Source::Grpc(call) => {
+                let began = self.rounds.get(&source).map(|round| round.began);
+                let started_late =
+                    call == Call::Serializable && self.backend_proven_at.is_some_and(|at| Some(at) >= began);
+                // If both reads hang, the serializable one must tell first, or the leader would get the blame.
+                Task::Grpc {
+                    call,
+                    timeout: policy.timeout - grace(policy) * if started_late { 2 } else { 0 },
+                }
+            }
+            Source::HttpFallback(call) => Task::HttpFallback(call),
+            Source::Scrape => Task::Scrape,
+            Source::Port(port) => Task::CheckPort(port),
+            Source::Cluster => Task::Cluster {
+                thorough: self.in_trouble(situation),
+                last: situation.last_snapshot.cloned().unwrap_or_default(),
+            },
+        }
+    }
+}
+
+/// How late a linearizable read may be before a serializable one is made too.
+fn grace(policy: &Policy) -> Duration {
+    policy.timeout / 30
+}
+
+fn is_read_or_status(source: Source) -> bool {
+    matches!(source, Source::Grpc(_) | Source::HttpFallback(Call::Serializable | Call::Linearizable))
+}
+
+fn waits_for_backend(source: Source, situation: &Situation) -> bool {
+    match source {
+        Source::Grpc(Call::Serializable) | Source::HttpFallback(Call::Serializable) => true,
+        Source::Grpc(Call::Status) => situation.denied[Call::Serializable as usize],
+        _ => false,
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads whose data a folder holds from the head of its write-ahead log. It takes no lock.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use prost::Message;
+
+use crate::model::DataDir;
+
+/// A log that was never written to is under 200 bytes long.
+const HEAD_BYTES: u64 = 4096;
+const METADATA: i64 = 1;
+const ENTRY: i64 = 2;
+
+#[derive(Message)]
+struct Record {
+    #[prost(int64, tag = "1")]
+    kind: i64,
+    #[prost(bytes = "vec", tag = "3")]
+    data: Vec<u8>,
+}
+
+#[derive(Message)]
+struct Metadata {
+    #[prost(uint64, tag = "1")]
+    member_id: u64,
+    #[prost(uint64, tag = "2")]
+    cluster_id: u64,
+}
+
+pub fn read(folder: &Path, wal_folder: Option<&Path>) -> DataDir {
+    let names = |folder: &Path, extension: &str| -> io::Result<Vec<_>> {
+        let paths = folder.read_dir()?.flatten().map(|entry| entry.path());
+        Ok(paths
+            .filter(|path| path.is_file() && path.extension().is_some_and(|found| found == extension))
+            .collect())
+    };
+    let has_snapshot =
+        names(&folder.join("member/snap"), "snap").is_ok_and(|snapshots| !snapshots.is_empty());
+    let logs = match names(&wal_folder.map_or(folder.join("member/wal"), Path::to_owned), "wal") {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return DataDir::Unreadable,
+        logs => logs.unwrap_or_default(),
+    };
+    let Some(first) = logs.iter().min() else {
+        // A missing folder, or a log on a volume of its own, may only be out of our sight.
+        let is_certain = folder.is_dir() && wal_folder.is_none() && !has_snapshot;
+        return if is_certain { DataDir::Absent } else { DataDir::Unreadable };
+    };
+    let mut head = Vec::new();
+    if std::fs::File::open(first).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_err() {
+        return DataDir::Unreadable;
+    }
+    let (records, ended) = records(&head);
+    let metadata = records
+        .iter()
+        .find(|record| record.kind == METADATA)
+        .and_then(|record| Metadata::decode(&*record.data).ok());
+    let is_blank =
+        ended && logs.len() == 1 && !has_snapshot && records.iter().all(|record| record.kind != ENTRY);
+    metadata.map_or(DataDir::Unreadable, |Metadata { member_id, cluster_id }| DataDir::Present {
+        member_id,
+        cluster_id,
+        is_blank,
+    })
+}
+
+/// The whole records, and whether the log ends after them. Each has its length before it, in seven
+/// bytes and an eighth that gives the padding.
+fn records(mut bytes: &[u8]) -> (Vec<Record>, bool) {
+    let mut records = Vec::new();
+    while let Some((frame, rest)) = bytes.split_first_chunk::<8>() {
+        let length = (u64::from_le_bytes(*frame) << 8 >> 8) as usize;
+        if length == 0 {
+            return (records, true);
+        }
+        let Some(record) = rest.get(..length).and_then(|record| Record::decode(record).ok()) else { break };
+        records.push(record);
+        bytes = rest.get(length + usize::from(frame[7] & 7)..).unwrap_or_default();
+    }
+    (records, false)
+}

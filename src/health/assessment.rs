@@ -1,0 +1,37 @@
+//! What the classifier makes of the evidence about one member.
+
+use super::checks::Checks;
+use super::classify;
+use super::evidence::{Facts, Role};
+use super::reason::Reason;
+use super::replies::Read;
+use super::view::View;
+use crate::model::Alarm;
+
+#[derive(Clone, Debug)]
+pub struct Assessment {
+    pub reason: Reason,
+    pub checks: Checks,
+    /// A linearizable read works, so it has applied everything that was committed before it.
+    pub has_quorum: bool,
+    /// A serializable one does too.
+    pub reads_work: bool,
+    pub role: Option<Role>,
+    pub facts: Facts,
+    pub alarms: Option<Vec<Alarm>>,
+}
+
+impl Assessment {
+    pub(super) fn new(view: View, reads: Reason) -> Self {
+        let has_quorum = view.linearizable() == Some(Read::Ok);
+        Self {
+            checks: Checks::new(view, &reads),
+            reason: classify::with_alarms_and_role(view, reads),
+            has_quorum,
+            reads_work: has_quorum && view.serializable() == Some(Read::Ok),
+            role: view.role(),
+            facts: view.evidence.facts.clone(),
+            alarms: view.evidence.alarms.clone(),
+        }
+    }
+}

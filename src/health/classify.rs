@@ -1,0 +1,176 @@
+//! The one classifier: what the evidence says at one moment, without the clocks.
+
+use super::reason::{Limit, Reason, State, Symptom};
+use super::replies::Read;
+use super::view::View;
+use crate::model::{AlarmKind, Contact, Port};
+
+/// Whether reads work, and if not, why. [`with_alarms_and_role`] completes it.
+pub fn reads(view: View) -> Reason {
+    let ports = || view.policy.ports();
+    if ports().next().is_some() && ports().all(|port| view.is(port, Contact::Refused)) {
+        return Reason::NothingListens(
+            ports().filter_map(|port| view.policy.address(port)).map(Into::into).collect(),
+        );
+    }
+    if view.is(Port::Client, Contact::Refused) {
+        return unknown(view);
+    }
+    if is_frozen(view) {
+        return declared_work(view).unwrap_or(Reason::Frozen);
+    }
+    match (view.evidence.started, view.evidence.served) {
+        (false, _) => before_start(view),
+        (true, false) => before_first_quorum(view),
+        (true, true) => once_serving(view),
+    }
+}
+
+/// A CORRUPT alarm and being a learner outrank `no_quorum`, `serving` and `unknown`.
+pub fn with_alarms_and_role(view: View, reads: Reason) -> Reason {
+    if reads.limit() != Limit::None || reads.state() == State::Down || !view.evidence.started {
+        return reads;
+    }
+    view.role().and(corruption(view)).or(view.is_learner().then_some(Reason::Learner)).unwrap_or(reads)
+}
+
+pub fn corruption(view: View) -> Option<Reason> {
+    let alarm = view.evidence.alarms.as_ref()?.iter().find(|alarm| alarm.kind == AlarmKind::Corrupt)?;
+    Some(Reason::Corrupt(alarm.member_id))
+}
+
+/// Until first quorum a sound etcd's client port is silent too, so then another port must be.
+fn is_frozen(view: View) -> bool {
+    view.evidence.froze
+        || two_ports_froze(view)
+        || view.evidence.served && view.is(Port::Client, Contact::Silent) && !view.shows_life()
+}
+
+/// A loading etcd has not bound its metrics listener, and has never answered on its peer port.
+///
+/// Clients that redial a frozen one fill its listen queues, which then look like a firewall. A port
+/// that still connects, or did when the silence began, rules the firewall out.
+pub fn two_ports_froze(view: View) -> bool {
+    let froze =
+        |port| view.is(port, Contact::Silent) || view.evidence.froze && view.is(port, Contact::TimedOut);
+    is_silent_or_full(view)
+        && !view.shows_life()
+        && (froze(Port::Metrics) || view.evidence.started && froze(Port::Peer))
+}
+
+fn is_silent_or_full(view: View) -> bool {
+    view.is(Port::Client, Contact::Silent) || view.is(Port::Client, Contact::TimedOut)
+}
+
+/// A member publishes its client URLs at first quorum, so one without any has none that answers.
+fn client_is_silent(view: View) -> bool {
+    view.is(Port::Client, Contact::Silent) || view.policy.client_address.is_none()
+}
+
+fn before_start(view: View) -> Reason {
+    let metrics_unbound = view.is(Port::Metrics, Contact::Refused);
+    // A sidecar takes this for a load, since its `stalled` starts a clock. A single sample starts none.
+    if view.evidence.is_single_sample
+        && is_silent_or_full(view)
+        && view.is(Port::Peer, Contact::Silent)
+        && !metrics_unbound
+    {
+        return Reason::FrozenOrLoading;
+    }
+    let not_started = match view.policy.metrics_address {
+        Some(_) => metrics_unbound,
+        None => view.is(Port::Peer, Contact::Silent) || view.is(Port::Peer, Contact::HandshakeOnly),
+    };
+    let is_waiting = view.is(Port::Client, Contact::Bound) || view.is(Port::Client, Contact::Silent);
+    if is_waiting && not_started { Reason::Loading } else { unknown(view) }
+}
+
+fn before_first_quorum(view: View) -> Reason {
+    let answers = view.is(Port::Peer, Contact::Answered) || view.is(Port::Metrics, Contact::Answered);
+    match view.role() {
+        Some(role) if !role.has_leader => Reason::FirstQuorum,
+        // Never a stall: this process is new, so another restart would end the same way.
+        Some(_) if client_is_silent(view) => {
+            visible_work(view).or(own_symptom(view).map(Reason::Joining)).unwrap_or(Reason::NoEntries(None))
+        }
+        None if client_is_silent(view) && answers => Reason::FirstQuorum,
+        _ => unknown(view),
+    }
+}
+
+fn once_serving(view: View) -> Reason {
+    if view.serializable() == Some(Read::Hang) {
+        return own_fault(view, Symptom::BackendHangs);
+    }
+    let Some(role) = view.role() else { return unknown(view) };
+    // Before 3.4.29 the one check open to a rejected client passes right through a defrag.
+    let reads_may_miss_it = matches!(view.contact(Port::Client), Some(Contact::Rejected(_)));
+    if let Some(work) = declared_work(view).filter(|_| reads_may_miss_it || view.evidence.is_single_sample) {
+        return work;
+    }
+    if !role.has_leader {
+        return Reason::NoLeader;
+    }
+    match (view.serializable(), view.linearizable()) {
+        (_, Some(Read::Hang)) => without_linearizable_reads(view),
+        (Some(Read::Ok), Some(_)) if view.evidence.alarms.is_some() => Reason::ReadsWork,
+        _ => unknown(view),
+    }
+}
+
+fn without_linearizable_reads(view: View) -> Reason {
+    if view.is_learner() {
+        return Reason::NoEntries(None);
+    }
+    if view.just_now(view.evidence.election_at) {
+        return Reason::LeaderChanged;
+    }
+    match own_symptom(view) {
+        Some(symptom) => own_fault(view, symptom),
+        None => visible_work(view).unwrap_or_else(|| Reason::NoEntries(view.scrape_error())),
+    }
+}
+
+fn own_symptom(view: View) -> Option<Symptom> {
+    if view.evidence.facts.apply_lag().is_some_and(|lag| lag > 0) {
+        Some(Symptom::NotApplying)
+    } else {
+        view.evidence.activity.raft_is_quiet(view.now, view.policy).then_some(Symptom::RaftStopped)
+    }
+}
+
+fn own_fault(view: View, symptom: Symptom) -> Reason {
+    if let Some(work) = visible_work(view) {
+        return work;
+    }
+    let activity = &view.evidence.activity;
+    let is_current = activity.last().is_some_and(|(at, _)| view.now - at <= view.policy.freshness());
+    // Only a scrape made during the trouble can rule out a defrag.
+    let ruled_out = activity.last().is_some_and(|(at, scrape)| {
+        scrape.defragmenting.is_some() && view.evidence.hanging_since.map_or(is_current, |since| at > since)
+    });
+    match activity.is_computing(view.policy).filter(|computing| ruled_out && (is_current || !computing)) {
+        Some(true) => Reason::Computing(symptom),
+        Some(false) => Reason::Stuck(symptom),
+        None => Reason::Unexplained(symptom, view.scrape_error()),
+    }
+}
+
+fn declared_work(view: View) -> Option<Reason> {
+    view.evidence.activity.last()?.1.work().map(Reason::Declared)
+}
+
+fn visible_work(view: View) -> Option<Reason> {
+    declared_work(view).or(view.just_now(view.evidence.progress_at).then_some(Reason::CatchingUp))
+}
+
+fn unknown(view: View) -> Reason {
+    let about =
+        |port| Some(Reason::ClientPort(view.policy.address(port)?.into(), view.contact(port)?.clone()));
+    let is_new_run = view.evidence.follows_another_run && view.evidence.last_contact(Port::Client).is_none();
+    match view.policy.client_address {
+        Some(_) => about(Port::Client),
+        None => about(Port::Peer),
+    }
+    .unwrap_or(if is_new_run { Reason::Disconnected } else { Reason::NoEvidence })
+}

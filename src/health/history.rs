@@ -1,0 +1,147 @@
+//! Follows the local member through time: its runs, how long its trouble has lasted, and what gRPC refuses us.
+
+use serde::{Deserialize, Serialize};
+
+use super::assessment::Assessment;
+use super::classify;
+use super::clocks::Clocks;
+use super::evidence::Evidence;
+use super::reason::{Reason, State};
+use super::replies::Reply;
+use super::view::View;
+use crate::model::{Call, Contact, Observation, Policy, Port, Sample, Scrape, Time};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    evidence: Evidence,
+    /// Samples begun before this are about an earlier process.
+    run_began: Time,
+    now: Time,
+    clocks: Clocks,
+    /// By call.
+    denied: [Option<String>; 3],
+    restarts: Restarts,
+}
+
+impl History {
+    pub fn view<'a>(&'a self, policy: &'a Policy) -> View<'a> {
+        View { evidence: &self.evidence, policy, now: self.now }
+    }
+
+    pub fn is_denied(&self, call: Call) -> bool {
+        self.denied[call as usize].is_some()
+    }
+
+    /// Why gRPC refuses us, if it does.
+    pub fn denial(&self) -> Option<&String> {
+        self.denied.iter().flatten().next()
+    }
+
+    pub fn restarts(&self) -> u64 {
+        self.restarts.count
+    }
+
+    pub fn advance(&mut self, now: Time, policy: &Policy) {
+        self.clocks.advance(now - self.now, policy);
+        self.now = now;
+    }
+
+    pub fn record(&mut self, sample: &Sample, policy: &Policy) {
+        if let Some((call, error)) = sample.observation.grpc_call() {
+            self.denied[call as usize] = match Reply::of(call, error) {
+                Reply::Denied(why) | Reply::Garbled(why) => Some(why),
+                _ => None,
+            };
+        }
+        if matches!(&sample.observation, Observation::Linearizable(reply) if super::Read::includes_serializable(reply))
+        {
+            self.denied[Call::Serializable as usize] = None;
+        }
+        // One that spans a pause of the sidecar has old news, or a timeout that is our fault.
+        if sample.began < self.run_began || self.now - sample.began > policy.longest_sample() {
+            return;
+        }
+        self.restarts.record(&sample.observation);
+        if self.shows_new_run(&sample.observation) {
+            self.evidence = self.evidence.for_next_run();
+            self.run_began = self.now;
+            self.clocks.zero();
+        }
+        let before = (self.evidence.progress_at, self.evidence.started);
+        self.evidence.record(sample, self.now, policy);
+        if before != (self.evidence.progress_at, self.evidence.started) {
+            self.clocks.zero();
+        }
+    }
+
+    /// Classifies the evidence, and sets the clocks by the result.
+    pub fn classify(&mut self, policy: &Policy) -> Reason {
+        self.evidence.froze = classify::two_ports_froze(self.view(policy));
+        let reads = classify::reads(self.view(policy));
+        self.clocks.follow(reads.limit(), self.evidence.activity.cpu_millis(), policy);
+        reads
+    }
+
+    /// Lays the timeouts over what [`Self::classify`] gave. `ahead` is a peer to be restarted first.
+    pub fn assess(&self, reads: Reason, ahead: Option<String>, policy: &Policy) -> Assessment {
+        let (stalled, busy) = (self.clocks.stall_is_overdue(policy), self.clocks.work_is_overdue(policy));
+        let is_rejected = matches!(reads, Reason::ClientPort(_, Contact::Rejected(_)));
+        let reads = match (ahead, self.denial()) {
+            (Some(peer), _) if stalled && !busy => Reason::WaitsForPeer { peer, cause: reads.into() },
+            _ if stalled => Reason::StallTimeout(policy.stall_timeout, reads.into()),
+            _ if busy => Reason::BusyTimeout(policy.busy_timeout, reads.into()),
+            (_, Some(why)) if reads.state() == State::Unknown && !is_rejected => {
+                Reason::GrpcFails(why.clone(), reads.into())
+            }
+            _ => reads,
+        };
+        Assessment::new(self.view(policy), reads)
+    }
+
+    fn shows_new_run(&self, observation: &Observation) -> bool {
+        match observation {
+            Observation::Disconnected => true,
+            Observation::Port(port, contact) => match self.evidence.last_contact(*port) {
+                // We held no connection meanwhile, so none could break.
+                Some(last) if last.is_obstacle() => {
+                    (*port == Port::Client || *last == Contact::TimedOut) && !contact.is_obstacle()
+                }
+                last => *contact == Contact::Refused && last.is_some_and(Contact::is_bound),
+            },
+            Observation::Scrape(Ok(scrape)) => {
+                self.evidence.activity.last().is_some_and(|(_, last)| last.start_time != scrape.start_time)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Counts only certain restarts, each once. A broken connection clears the clocks but proves nothing.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Restarts {
+    count: u64,
+    was_bound: bool,
+    closed_since: bool,
+    start_time: Option<u64>,
+}
+
+impl Restarts {
+    fn record(&mut self, observation: &Observation) {
+        let mut restarted = false;
+        match observation {
+            Observation::Port(Port::Client, Contact::Refused) => self.closed_since = self.was_bound,
+            Observation::Port(Port::Client, contact) if contact.is_bound() => {
+                self.was_bound = true;
+                restarted = std::mem::take(&mut self.closed_since);
+                self.start_time.take_if(|_| restarted);
+            }
+            Observation::Scrape(Ok(Scrape { start_time: Some(time), .. })) if !self.closed_since => {
+                restarted = self.start_time.replace(*time).is_some_and(|before| before != *time);
+            }
+            _ => {}
+        }
+        self.count = self.count.saturating_add(restarted.into());
+    }
+}

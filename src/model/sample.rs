@@ -1,0 +1,102 @@
+//! What the engine asks the collectors for, and what they bring back.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Alarm, ClusterSnapshot, Contact, GrpcError, HttpCheck, HttpError, Port, Scrape, Status, Time, named,
+};
+
+named!(
+    /// The three questions of every interval.
+    Call { Serializable = "serializable_read", Linearizable = "linearizable_read", Status = "status" }
+);
+
+/// A kind of evidence that is sampled on request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Grpc(Call),
+    /// etcd's own HTTP check for the same question.
+    HttpFallback(Call),
+    Scrape,
+    Port(Port),
+    Cluster,
+}
+
+/// One piece of work for the collectors. It ends in exactly one sample.
+#[derive(Clone, Debug)]
+pub enum Task {
+    Grpc {
+        call: Call,
+        timeout: Duration,
+    },
+    HttpFallback(Call),
+    Scrape,
+    CheckPort(Port),
+    /// `thorough` asks every port of every member, and scrapes them all.
+    Cluster {
+        thorough: bool,
+        last: Arc<ClusterSnapshot>,
+    },
+}
+
+/// One observation, and when the call that made it began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sample {
+    pub began: Time,
+    pub observation: Observation,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Observation {
+    Port(Port, Contact),
+    /// The connection held to the client port broke, so etcd may be a new process.
+    Disconnected,
+    Serializable(Result<(), GrpcError>),
+    Linearizable(Result<(), GrpcError>),
+    Status(Result<Status, GrpcError>),
+    HttpSerializable(Result<HttpCheck, HttpError>),
+    HttpLinearizable(Result<HttpCheck, HttpError>),
+    HttpAlarms(Result<Vec<Alarm>, HttpError>),
+    Scrape(Result<Scrape, HttpError>),
+    Cluster(Arc<ClusterSnapshot>),
+    Login(Result<(), GrpcError>),
+    Expiry(Certificate, SystemTime),
+    /// Trouble with our own credentials, or its end.
+    Notice(Topic, Option<String>),
+}
+
+named!(Certificate { Client = "client", Ca = "ca", Server = "server" });
+named!(Topic { TlsFiles = "tls_files", Handshake = "handshake", Login = "login" });
+
+impl Observation {
+    /// `None` for what comes unasked.
+    pub fn source(&self) -> Option<Source> {
+        Some(match self {
+            Self::Port(Port::Client, _) => return None,
+            Self::Port(port, _) => Source::Port(*port),
+            Self::Serializable(_) => Source::Grpc(Call::Serializable),
+            Self::Linearizable(_) => Source::Grpc(Call::Linearizable),
+            Self::Status(_) => Source::Grpc(Call::Status),
+            Self::HttpSerializable(_) => Source::HttpFallback(Call::Serializable),
+            Self::HttpLinearizable(_) => Source::HttpFallback(Call::Linearizable),
+            Self::HttpAlarms(_) => Source::HttpFallback(Call::Status),
+            Self::Scrape(_) => Source::Scrape,
+            Self::Cluster(_) => Source::Cluster,
+            Self::Disconnected | Self::Login(_) | Self::Expiry(..) | Self::Notice(..) => return None,
+        })
+    }
+
+    /// The gRPC call behind it, and that call's error.
+    pub fn grpc_call(&self) -> Option<(Call, Option<&GrpcError>)> {
+        match self {
+            Self::Serializable(reply) => Some((Call::Serializable, reply.as_ref().err())),
+            Self::Linearizable(reply) => Some((Call::Linearizable, reply.as_ref().err())),
+            Self::Status(reply) => Some((Call::Status, reply.as_ref().err())),
+            _ => None,
+        }
+    }
+}
