@@ -88,7 +88,8 @@ impl Holder<'_> {
 
     async fn refused(&mut self, began: Time, refusal: Refusal) -> Duration {
         let why = match refusal {
-            Refusal::HungUp if !self.hung_up => {
+            // From a port that has been turning us away, a hang-up is no sign of a restart.
+            Refusal::HungUp if !self.hung_up && self.said.is_none() => {
                 self.hung_up = true;
                 self.broke().await;
                 return Duration::ZERO;

@@ -234,6 +234,11 @@ impl Member {
         let is_full =
             || self.admin().put(vec![0; 300_000]).is_err_and(|error| error.contains("space exceeded"));
         until_true("the quota is not reached", is_full);
+        let own = format!("memberID:{}", self.admin().id());
+        until_true("its alarm is not raised yet", || {
+            let status = self.admin().call(async |client| client.status().await);
+            is_full() && status.is_ok_and(|status| status.errors().concat().contains(&own))
+        });
     }
 
     /// Holds a defrag at the rename that ends it, until [`Self::end_delay`].

@@ -1,5 +1,6 @@
 //! The real binary, and what tests expect of it.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -138,6 +139,13 @@ impl Sidecar {
         super::until_true("it has not scraped etcd", || self.samples("metrics") >= 1.0);
     }
 
+    /// Into a file that lasts as long as the value.
+    pub fn save_recording(&self) -> NamedTempFile {
+        let file = NamedTempFile::with_prefix("etcd-vitals-").unwrap();
+        std::fs::write(&file, self.get("/recording").1).unwrap();
+        file
+    }
+
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.log.path()).unwrap()
     }
@@ -161,6 +169,16 @@ impl Sidecar {
     #[track_caller]
     pub fn expect_serving(&self) {
         self.expect("serving", "reads work");
+    }
+
+    /// Waits out what was under way when a fault was made: calls that had begun, packets that were queued.
+    #[track_caller]
+    pub fn until_settled(&self) {
+        super::until_true("the state keeps changing", || {
+            let entered = self.status()["since"].clone();
+            endure(TIMEOUT * 2);
+            self.status()["since"] == entered
+        });
     }
 
     /// The state is reached, and is not left until long after a stall would have become a wedge.
@@ -232,6 +250,15 @@ impl Sidecar {
 impl Drop for Sidecar {
     fn drop(&mut self) {
         show_if_failing("sidecar", self.log.path());
+        if let Some(folder) = std::env::var_os("KEEP_RECORDINGS")
+            && let Ok((200, recording)) = web::get(&self.url("/recording"))
+        {
+            let test = std::thread::current().name().unwrap_or_default().replace("::", ".");
+            let _ = std::fs::write(
+                Path::new(&folder).join(format!("{test}.{}.json", self.process.pid())),
+                recording,
+            );
+        }
     }
 }
 

@@ -25,6 +25,7 @@ fn a_follower_that_waits_for_a_defragmenting_leaders_snapshot_is_not_blamed() {
     let sidecar = Sidecar::serving(&cluster[1]);
     let livez = sidecar.watch("/livez");
     faults::starve_of_snapshot(&network, &mut cluster, 1);
+    sidecar.until_settled();
     expect_no_quorum(&sidecar, "receives no entries");
     cluster[0].end_delay();
     sidecar.expect_serving();

@@ -69,6 +69,42 @@ fn with_no_sidecar_only_a_frozen_or_absent_etcd_is_restarted() {
 }
 
 #[test]
+fn with_no_sidecar_a_load_fails_startupz_even_if_the_peer_port_shakes_hands() {
+    let pki = Pki::new(P256);
+    let mut member = Member::single(|member| {
+        member.peer_url = member.peer_url.replace("http:", "https:");
+        pki.secure_listener(member, "peer-");
+    });
+    let flags = [&url_flags(&member)[..], &pki.flags("server")].concat();
+    crate::lab::faults::restart_into_long_load(&mut member);
+    until(|| Some(codes(&flags)).filter(|codes| *codes == [1, 0, 1]).ok_or(probe("startupz", &flags).1));
+    assert!(probe("startupz", &flags).1.starts_with("startupz failed: loading"));
+    member.end_delay();
+    member.until_serving();
+    assert_eq!(codes(&flags), [0, 0, 0]);
+}
+
+#[test]
+fn its_json_says_who_answered() {
+    let member = Member::single(|_| ());
+    let sidecar = Sidecar::serving(&member);
+    for (question, flag, source, code) in [
+        ("readyz", format!("--url={}", sidecar.url("")), "sidecar", Some("reads_work")),
+        ("readyz", "--deadline=5s".into(), "etcd", Some("reads_work")),
+        ("livez", "--deadline=soon".into(), "none", None),
+    ] {
+        let (exit, text) =
+            probe(question, &[&url_flags(&member)[..], &[flag, "--output=json".into()]].concat());
+        let json: serde_json::Value = serde_json::from_str(&text).unwrap();
+        assert!(
+            exit == 0 && json["ok"] == true && json["probe"] == question && json["reason"].is_string(),
+            "{text}"
+        );
+        assert_eq!((json["source"].as_str(), json["reason_code"].as_str()), (Some(source), code));
+    }
+}
+
+#[test]
 fn a_hanging_sidecar_or_a_stranger_on_its_port_counts_as_none() {
     let mut cluster = Cluster::plan(2, |_| ()).started();
     let sidecar = Sidecar::serving(&cluster[0]);

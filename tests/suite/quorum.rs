@@ -178,6 +178,7 @@ fn a_connection_that_the_network_lost_is_not_held_against_etcd() {
     let livez = sidecar.watch("/livez");
     network.lose_connections(&member.client_url);
     until_true("no call has timed out", || sidecar.metric(r#"sample_errors_total{kind="timeout""#) > 0.0);
+    sidecar.until_settled();
     sidecar.expect_lasting("serving", "reads work");
     livez.assert_never_failed();
 }

@@ -41,7 +41,7 @@ fn the_second_address_serves_metrics_alone() {
     let _sidecar = Sidecar::with(&Member::new("absent"), &[format!("--metrics-listen=:{port}")]);
     let get = |path| web::get(&format!("http://127.0.0.1:{port}{path}")).unwrap();
     assert!(get("/metrics").1.contains("etcd_vitals_build_info"));
-    assert_eq!(["/livez", "/statusz", "/"].map(|path| get(path).0), [404; 3]);
+    assert_eq!(["/livez", "/statusz", "/", "/recording"].map(|path| get(path).0), [404; 4]);
 }
 
 #[test]

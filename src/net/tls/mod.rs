@@ -1,6 +1,8 @@
 //! TLS that accepts what etcdctl accepts, and follows its files as they are rotated.
 
 mod material;
+#[cfg(test)]
+mod tests;
 mod verify;
 
 use std::io;
