@@ -4,6 +4,7 @@ SHELL := bash
 export PATH := $(PATH):/usr/sbin:/sbin
 
 VERSIONS ?= 3.4.23 3.5.16 3.5.30 3.6.17 3.7.4
+FAILPOINT_VERSIONS ?= 3.5.30 3.6.17 3.7.4
 # The tests mostly wait, so more of them run at once than there are cores.
 TEST_THREADS ?= 10
 RELEASED ?= 4a78d88
@@ -18,7 +19,7 @@ with-etcd = export ETCD_BIN ETCDCTL_BIN; \
 	ETCD_BIN=$$(realpath "$$(command -v "$${ETCD_BIN:-$$(tests/tools/get-etcd system)}")"); \
 	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(command -v "$${ETCD_BIN}ctl" || echo "$$(tests/tools/get-etcd system)ctl")};
 
-.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions test-pairings lint build-tools test-tools
+.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions test-pairings test-production test-failpoints lint build-tools test-tools
 
 build: build-tools
 	cargo build --release --locked
@@ -59,6 +60,14 @@ test-pairings: test-tools
 	cargo build --locked --manifest-path target/released/source/Cargo.toml --target-dir target/released
 	RELEASED_BIN=$$PWD/target/released/debug/etcd-vitals $(MAKE) --no-print-directory test TESTS='--ignored pairings'
 
+test-production: test-tools
+	@$(with-etcd) "$$ETCD_BIN" --version | sed -n 1p; cargo test --locked --test production -- --test-threads=3 $(TESTS)
+
+test-failpoints: test-tools
+	@failed=; for version in $(FAILPOINT_VERSIONS); do \
+		ETCD_BIN=$$(tests/tools/get-etcd $$version-failpoints) cargo test --locked --quiet --test failpoints -- $(TESTS) || failed+=" $$version"; \
+	done; [ -z "$$failed" ] || { echo "Failed on etcd$$failed" >&2; exit 1; }
+
 test-manifests: test-tools
 	@$(with-etcd) export TOOLS; TOOLS=$$(tests/tools/get-tools); cargo test --locked --test manifests -- $(TESTS)
 
@@ -91,4 +100,4 @@ build-tools:
 	@$(install) cc=build-essential protoc=protobuf-compiler /usr/include/google/protobuf/descriptor.proto=libprotobuf-dev
 
 test-tools: build-tools
-	@$(install) strace=strace nft=nftables ip=iproute2 openssl=openssl
+	@$(install) strace=strace nft=nftables ip=iproute2 openssl=openssl mkfs.ext4=e2fsprogs

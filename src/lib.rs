@@ -16,6 +16,7 @@ mod http;
 mod model;
 mod net;
 mod output;
+mod process;
 mod recording;
 mod report;
 mod text;

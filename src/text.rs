@@ -1,5 +1,7 @@
 //! Makes foreign text safe to show.
 
+use std::collections::BTreeMap;
+
 /// Long enough for any message of etcd's, short enough that a hostile one cannot bloat a reply.
 const MAX_CHARS: usize = 300;
 
@@ -39,6 +41,28 @@ pub fn root_cause(mut error: &(dyn std::error::Error + 'static)) -> String {
         error = source;
     }
     one_line(&error.to_string())
+}
+
+/// etcd's settings by flag name, as it takes them from its variables and then from its command line.
+pub fn etcd_flags(
+    variables: impl IntoIterator<Item = (String, String)>,
+    words: &[String],
+) -> BTreeMap<String, String> {
+    let as_flag = |(name, value): (String, String)| {
+        Some((name.strip_prefix("ETCD_")?.to_ascii_lowercase().replace('_', "-"), value))
+    };
+    let mut flags: BTreeMap<_, _> =
+        variables.into_iter().filter(|(_, value)| !value.is_empty()).filter_map(as_flag).collect();
+    let mut words = words.iter().peekable();
+    while let Some(word) = words.next() {
+        let Some(flag) = word.strip_prefix('-').map(|flag| flag.trim_start_matches('-')) else { continue };
+        let (name, value) = match flag.split_once('=') {
+            Some(pair) => pair,
+            None => (flag, words.next_if(|next| !next.starts_with('-')).map_or("true", String::as_str)),
+        };
+        flags.insert(name.into(), value.into());
+    }
+    flags
 }
 
 #[cfg(test)]

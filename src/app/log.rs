@@ -32,6 +32,7 @@ pub fn evidence(view: View, verdict: &Verdict) {
         });
         peers.collect::<Vec<_>>().join("; ")
     });
+    let (busy_readings, thread_readings) = evidence.threads.busy_readings();
     tracing::warn!(
         term = facts.term,
         committed_index = facts.committed,
@@ -44,6 +45,11 @@ pub fn evidence(view: View, verdict: &Verdict) {
         wal_sync_seconds_ago,
         backend_commit_seconds,
         backend_commit_seconds_ago,
+        pid = view.process().map(|id| id.pid),
+        thread_readings,
+        busy_readings,
+        thread_blocked_seconds =
+            evidence.threads.held_for(view.now, view.policy.timeout).map(|it| it.as_secs_f64()),
         peers,
         peers_seconds_ago = verdict.cluster.as_ref().map(|cluster| ago(cluster.at)),
         "evidence for the wedge"

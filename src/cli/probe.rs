@@ -1,22 +1,26 @@
 //! `etcd-vitals probe`: asks the sidecar, or else samples etcd itself.
 
+use std::pin::pin;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
+use futures_util::future::maybe_done;
 use hyper::StatusCode;
 use serde::Serialize;
 
 use super::io::{Failure, block_on, exit, say, say_json, with_deadline};
 use crate::app::App;
 use crate::cluster::ClusterView;
+use crate::collect::process;
 use crate::collect::{self, Collectors};
-use crate::config::{self, Connection, Env, Output, ProbeFlags, ProbeSettings};
-use crate::health::{self, Probe, Reason, State};
-use crate::http::{ENDPOINT_HEADER, REASON_CODE_HEADER, VERDICT_HEADER};
-use crate::model::{Contact, MemberSample, Port};
+use crate::config::{self, Connection, Env, Output, ProbeFlags, ProbeSettings, Url};
+use crate::health::{self, Probe, Reason, State, ThreadHistory, Witnesses, Work};
+use crate::http::{ENDPOINT_HEADER, REASON_CODE_HEADER, UNSEEN_HEADER, VERDICT_HEADER};
+use crate::model::{Clues, Contact, MemberSample, Port, Process};
 use crate::net::Dialer;
 use crate::net::http::Request;
+use crate::process::Wanted;
 
 const WAIT_PACE: Duration = Duration::from_secs(1);
 
@@ -155,7 +159,33 @@ async fn ask_sidecar(
         }
     }
     let reason_code = request.header(REASON_CODE_HEADER);
-    Ok(Answer { ok: status == StatusCode::OK, reason, reason_code, source: "sidecar" })
+    let answer = Answer { ok: status == StatusCode::OK, reason, reason_code, source: "sidecar" };
+    let watched = request.header(ENDPOINT_HEADER).and_then(|url| Url::parse(&url, false).ok());
+    Ok(match watched.filter(|_| question.restarts() && request.header(UNSEEN_HEADER).is_some()) {
+        Some(watched) => by_process(&watched, settings.deadline / 2).await.unwrap_or(answer),
+        None => answer,
+    })
+}
+
+/// An exec probe runs in etcd's container, so it sees the process even if the sidecar does not.
+async fn by_process(endpoint: &Url, duration: Duration) -> Option<Answer> {
+    let found = process::find_at(endpoint, Wanted::default()).await;
+    let Process::Found(id) = found else { return None };
+    let readings = process::watch(&found, duration).await;
+    let mut history = ThreadHistory::default();
+    readings.iter().for_each(|reading| history.record(&reading.value, reading.at, duration));
+    let is_idle = history.work(readings.last()?.at, duration, 0.0)? == Work::None;
+    let (ok, code, reason) = match is_idle && !process::has_defrag_file(Some(id), None).await {
+        true => (
+            false,
+            "stall_timeout",
+            "wedged: the sidecar has seen no progress for its --stall-timeout, and etcd's process is idle",
+        ),
+        false => {
+            (true, "process_at_work", "busy: the sidecar has seen no progress, but etcd's process is at work")
+        }
+    };
+    Some(Answer { ok, reason: reason.into(), reason_code: Some(code.into()), source: "etcd" })
 }
 
 async fn by_ports(probe: Probe, connection: &Connection, limit: Duration) -> Result<Answer, Failure> {
@@ -165,8 +195,24 @@ async fn by_ports(probe: Probe, connection: &Connection, limit: Duration) -> Res
             || contact.shows_life() && (probe == Probe::Livez || *port == Port::Client)
     };
     let has_enough = |sample: &MemberSample| sample.ports.iter().any(is_enough);
-    let sample = collect::check_ports(connection, limit, has_enough).await?;
-    let health = health::assess(&sample);
+    let witnesses = async {
+        let process = process::find(connection, Clues::default()).await;
+        Witnesses {
+            threads: process::watch(&process, limit).await,
+            process: Some(process),
+            ..Witnesses::default()
+        }
+    };
+    let mut witnesses = pin!(maybe_done(witnesses));
+    let mut ports = pin!(collect::check_ports(connection, limit, has_enough));
+    let sample = tokio::select! {
+        sample = &mut ports => sample?,
+        () = &mut witnesses => ports.await?,
+    };
+    if !has_enough(&sample) {
+        witnesses.as_mut().await;
+    }
+    let health = health::assess_with(&sample, witnesses.take_output().unwrap_or_default());
     // One sample has no stall clock, so here the kubelet's failure threshold is the clock.
     let ok = has_enough(&sample) || health.checks.pass(probe) && health.reason.state() != State::Stalled;
     let ports = connection.listeners().filter_map(|(port, url)| {

@@ -1,6 +1,6 @@
 //! One member of a snapshot, classified.
 
-use crate::health::{self, Assessment, Reason, State};
+use crate::health::{self, Assessment, Reason, State, Witnesses};
 use crate::model::{Member, MemberSample};
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,19 @@ impl MemberView {
             health.reason = Reason::NeverStarted;
         }
         Self { member: member.clone(), sample: sample.clone(), health, lag: None }
+    }
+
+    /// Tells more of a hang, now that another member is known to serve.
+    pub(super) fn learn_that_peers_serve(&mut self) {
+        if matches!(self.health.reason, Reason::Unexplained(..)) {
+            self.health =
+                health::assess_with(&self.sample, Witnesses { peers_serve: true, ..Witnesses::default() });
+        }
+    }
+
+    /// Its own sidecar has more evidence than one sample gives, and may well have found a stall.
+    pub fn may_be_stalled(&self) -> bool {
+        self.state() == State::Stalled || matches!(self.health.reason, Reason::Unexplained(..))
     }
 
     pub fn state(&self) -> State {

@@ -7,6 +7,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod view;
+mod witness;
 
 pub use member_view::MemberView;
 pub use membership::Membership;

@@ -25,6 +25,9 @@ impl ClusterView {
             all.iter().map(|(member, sample)| MemberView::new(member, sample)).collect()
         };
         let mut members = classify(&snapshot.members);
+        if members.iter().any(|view| view.health.reads_work) {
+            members.iter_mut().for_each(MemberView::learn_that_peers_serve);
+        }
         for index in 0..members.len() {
             members[index].lag = members[index].lag_among(&members);
         }

@@ -5,11 +5,11 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::context::{Context, Link};
 use crate::clock::now;
-use crate::model::{Certificate, Contact, Observation, Port, Time, Topic};
+use crate::model::{Certificate, Contact, Observation, OutOfDates, Port, Time, Topic};
 use crate::net::handshake::{self, Open, Refusal};
 use crate::net::{dial, within};
 
@@ -171,10 +171,35 @@ async fn renew(context: &Context) -> Open {
     }
 }
 
+/// How far a new client gets. The connection is closed at once.
+pub async fn try_anew(context: &Context) -> Contact {
+    let mut contact = Contact::TimedOut;
+    let attempt = async {
+        let stream = dial::connect(&context.settings.endpoint).await?;
+        contact = Contact::Silent;
+        match open(context, stream).await {
+            Ok(_) => Ok(()),
+            Err(Refusal::Said(why)) => Err(Contact::Rejected(why)),
+            Err(Refusal::HungUp) => Err(Contact::Rejected("it closes the connection unanswered".into())),
+        }
+    };
+    within(context.policy.timeout, attempt)
+        .await
+        .map_or(contact, |result| result.err().unwrap_or(Contact::Answered))
+}
+
 async fn open(context: &Context, stream: dial::Stream) -> Result<Open, Refusal> {
     let result = handshake::handshake(&context.dialer, stream, &context.settings.endpoint).await;
-    if let Some(not_after) = context.dialer.tls.as_ref().and_then(|tls| tls.server_expiry()) {
-        context.report(now(), Observation::Expiry(Certificate::Server, not_after)).await;
+    if let Some(dates) = context.dialer.tls.as_ref().and_then(|tls| tls.server_dates()) {
+        context.report(now(), Observation::Expiry(Certificate::Server, *dates.end())).await;
+        let wall_clock = SystemTime::now();
+        let validity = match wall_clock {
+            // Then its clients verify nothing either, as with etcd's `--auto-tls`.
+            _ if context.settings.tls.skip_verify || dates.contains(&wall_clock) => Ok(()),
+            _ if wall_clock < *dates.start() => Err(OutOfDates::NotYetValid),
+            _ => Err(OutOfDates::Expired),
+        };
+        context.report(now(), Observation::ServerCertificate(validity)).await;
     }
     result
 }

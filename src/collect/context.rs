@@ -2,7 +2,8 @@
 
 use etcd_client::Client;
 use hyper::header::HeaderValue;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Mutex, Notify, mpsc, watch};
+use tokio::task::JoinHandle;
 
 use crate::config::Connection;
 use crate::etcd::grpc;
@@ -18,6 +19,8 @@ pub struct Context {
     pub link: watch::Sender<Link>,
     pub redial: Notify,
     pub token: watch::Sender<Token>,
+    /// The one linearizable read that is left open past its timeout.
+    pub late_read: Mutex<Option<JoinHandle<()>>>,
 }
 
 /// The state of the connection that is held to the client port.

@@ -6,6 +6,7 @@ mod context;
 mod grpc;
 mod login;
 mod member;
+pub mod process;
 mod tls_files;
 
 use std::sync::Arc;
@@ -45,6 +46,7 @@ impl Collectors {
             link: Default::default(),
             redial: Default::default(),
             token: Default::default(),
+            late_read: Default::default(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(connection::hold(context.clone()));
@@ -97,6 +99,12 @@ async fn run(context: Arc<Context>, task: Task) {
             };
             Observation::Port(port, contact)
         }
+        Task::Connect => Observation::NewConnection(Box::pin(connection::try_anew(&context)).await),
+        Task::FindProcess(clues) => Observation::Process(process::find(&context.settings, clues).await),
+        Task::ReadThreads(id) => Observation::Threads(process::threads(id).await),
+        Task::FindDefragFile(id) => Observation::DefragFile(
+            process::has_defrag_file(id, context.settings.identity.data_dir.clone()).await,
+        ),
         // Boxed, or every task would be as large as this one.
         Task::Cluster { thorough, last } => {
             Observation::Cluster(Box::pin(cluster::for_sidecar(&context, thorough, &last)).await.into())

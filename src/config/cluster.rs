@@ -93,7 +93,10 @@ pub fn identity(etcd: &EtcdSettings) -> Identity {
     }
     Identity {
         joins_existing: text("initial-cluster-state").is_some_and(|state| state == "existing"),
-        data_dir: text("data-dir").or_else(|| Some(format!("{}.etcd", name.as_ref()?))),
+        data_dir: match etcd.get("data-dir") {
+            None if etcd.doubt.is_none() => name.as_ref().map(|name| format!("{name}.etcd")),
+            _ => text("data-dir"),
+        },
         name: name.filter(|_| !peer_urls.is_empty()),
         peer_urls,
         initial_cluster,

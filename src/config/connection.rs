@@ -12,12 +12,16 @@ use crate::model::{Identity, Policy, Port};
 #[derive(Clone, Debug)]
 pub struct Connection {
     pub endpoint: Url,
+    /// No setting names it.
+    pub endpoint_is_default: bool,
     metrics: Url,
     metrics_is_separate: bool,
     pub peer: Option<Url>,
     pub tls: TlsSettings,
     pub login: Option<Login>,
     pub identity: Identity,
+    /// A warning for each of etcd's listeners that could not be read, and that we can do without.
+    pub unread: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -119,8 +123,6 @@ impl Connection {
 
         // As in etcdctl, TLS flags make a URL without a scheme https.
         let wants_tls = tls.cacert.is_some() || tls.identity.is_some() || tls.skip_verify;
-        let find =
-            |resolver: &Resolver, name, flag, key| resolver.given(name, flag).or_else(|| etcd.get(key));
         let own_endpoint = resolver.given("endpoint", &flags.endpoint);
         if let Some(given) = own_endpoint.as_ref().filter(|given| names_several_members(&given.text)) {
             resolver
@@ -129,13 +131,28 @@ impl Connection {
         let endpoint = own_endpoint
             .or_else(|| etcd.get("listen-client-urls"))
             .unwrap_or(Given::default("127.0.0.1:2379"));
+        let endpoint_is_default = endpoint.origin == "default";
+        if let Some(doubt) = etcd.doubt.as_ref().filter(|_| endpoint_is_default) {
+            resolver.mistake(format!(
+                "etcd's settings do not tell where it listens, since {doubt}, and no single running etcd shows it; give --endpoint, or in a pod set shareProcessNamespace"
+            ));
+        }
         let endpoint = url(resolver, "endpoint", &endpoint, wants_tls);
-        let metrics = find(resolver, "metrics-url", &flags.metrics_url, "listen-metrics-urls");
-        let metrics = metrics.and_then(|given| url(resolver, "metrics-url", &given, false));
-        let peer = find(resolver, "peer-url", &flags.peer_url, "listen-peer-urls");
-        let peer = peer.and_then(|given| {
-            url(resolver, "peer-url", &given, endpoint.as_ref().is_some_and(|url| url.tls))
-        });
+        let mut unread = Vec::new();
+        let mut optional = |name, flag, key, bare_is_tls| {
+            if let Some(given) = resolver.given(name, flag) {
+                return Some(url(resolver, name, &given, bare_is_tls));
+            }
+            let (given, mut aside) = (etcd.get(key)?, Resolver::new(resolver.env));
+            if aside.parse(&given, |list| Url::pick(list, bare_is_tls)).is_some() {
+                return Some(url(resolver, name, &given, bare_is_tls));
+            }
+            unread.extend(aside.finish(|_| Some(())).err().map(|why| format!("no --{name} is used: {why}")));
+            Some(None)
+        };
+        let metrics = optional("metrics-url", &flags.metrics_url, "listen-metrics-urls", false).flatten();
+        let has_tls = endpoint.as_ref().is_some_and(|url| url.tls);
+        let peer = optional("peer-url", &flags.peer_url, "listen-peer-urls", has_tls);
         let endpoint = endpoint?;
 
         let client_http = etcd.get("listen-client-http-urls");
@@ -149,16 +166,26 @@ impl Connection {
             let given = client_http.unwrap_or_else(|| Given::default(endpoint.to_string()));
             url(resolver, "metrics-url", &given, endpoint.tls)
         })?;
-        let peer = peer.or_else(|| {
+        let peer = peer.unwrap_or_else(|| {
             let peer = (endpoint.port() == Some(2379)).then(|| endpoint.clone().with_port(2380));
             resolver.note("peer-url", &peer.as_ref().map_or("none".into(), Url::to_string), "default");
             peer
         });
-        if endpoint.tls {
-            borrow_tls_settings(&mut tls, &etcd, resolver);
+        if endpoint.tls || urls(etcd.get("advertise-client-urls")).iter().any(|url| url.tls) {
+            borrow_tls_settings(&mut tls, &etcd, !endpoint.tls, resolver);
         }
         let identity = super::cluster::identity(&etcd);
-        Some(Self { endpoint, metrics, metrics_is_separate, peer, tls, login, identity })
+        Some(Self {
+            endpoint,
+            endpoint_is_default,
+            metrics,
+            metrics_is_separate,
+            peer,
+            tls,
+            login,
+            identity,
+            unread,
+        })
     }
 }
 
@@ -228,7 +255,7 @@ fn tls_settings(flags: &ConnectionFlags, resolver: &mut Resolver) -> TlsSettings
 }
 
 /// Fills what was not given from etcd's own settings, where those files are there for us to read.
-fn borrow_tls_settings(tls: &mut TlsSettings, etcd: &EtcdSettings, resolver: &mut Resolver) {
+fn borrow_tls_settings(tls: &mut TlsSettings, etcd: &EtcdSettings, for_peers: bool, resolver: &mut Resolver) {
     if tls.server_name.is_none() {
         tls.advertised_names =
             urls(etcd.get("advertise-client-urls")).iter().map(|url| url.host().to_owned()).collect();
@@ -236,15 +263,22 @@ fn borrow_tls_settings(tls: &mut TlsSettings, etcd: &EtcdSettings, resolver: &mu
     let Some(ca) = etcd.get("trusted-ca-file") else { return };
     let beside_ca = |name| {
         let path = Path::new(&ca.text).with_file_name(name);
-        Given::new(path.to_str().filter(|_| path.is_file())?, format!("kubeadm's, beside {}", ca.origin))
+        let is_usable = path.is_file() && (!for_peers || std::fs::File::open(&path).is_ok());
+        Given::new(path.to_str().filter(|_| is_usable)?, format!("kubeadm's, beside {}", ca.origin))
     };
+    // Beside a plain loopback listener nobody has issued a client's certificate, and the peers want one.
+    let etcds = |key| etcd.get(key).filter(|given| for_peers && File::from(given.clone()).read().is_ok());
     if tls.identity.is_none()
-        && let Some((cert, key)) =
-            beside_ca("healthcheck-client.crt").zip(beside_ca("healthcheck-client.key"))
+        && let Some((cert, key)) = beside_ca("healthcheck-client.crt")
+            .zip(beside_ca("healthcheck-client.key"))
+            .or_else(|| etcds("cert-file").zip(etcds("key-file")))
     {
         tls.identity = Some((file(resolver, "cert", cert), file(resolver, "key", key)));
     }
-    if tls.cacert.is_none() && Path::new(&ca.text).is_file() {
+    if tls.cacert.is_none()
+        && Path::new(&ca.text).is_file()
+        && (!for_peers || etcds("trusted-ca-file").is_some())
+    {
         tls.cacert = Some(file(resolver, "cacert", ca));
     }
 }

@@ -14,7 +14,7 @@ pub struct ConnectionFlags {
     /// One of etcd's --listen-peer-urls [default: from etcd's configuration, else port 2380 if the endpoint is on 2379]
     #[arg(long, value_name = "URL")]
     pub peer_url: Option<String>,
-    /// etcd's YAML file or static-pod manifest, to read the URLs from
+    /// etcd's YAML file, pod manifest, variables file or systemd unit, to read the URLs from
     #[arg(long, value_name = "FILE")]
     pub etcd_config: Option<String>,
     /// The CA bundle that etcd's certificate is verified with

@@ -6,7 +6,6 @@ mod etcd;
 mod file;
 mod flags;
 mod ignored;
-mod manifest;
 mod probe;
 mod resolver;
 #[cfg(test)]
@@ -94,7 +93,8 @@ impl Serve {
             Some(Self {
                 listen: listen?,
                 metrics_listen,
-                ignored: ignored::settings(flags, &connection.endpoint, env),
+                ignored: [ignored::settings(flags, &connection.endpoint, env), connection.unread.clone()]
+                    .concat(),
                 connection,
                 policy,
                 log_format: log_format?,

@@ -194,6 +194,100 @@ fn variables_from_outside_the_pods_env_never_give_the_default_ports() {
 }
 
 #[test]
+fn variables_files_and_units_are_read_as_they_are_written() {
+    for text in [
+        "#[Member]\n[member]\n; old\n#ETCD_LISTEN_CLIENT_URLS=old:1\nETCD_LISTEN_CLIENT_URLS=\"http://a:1\" # new",
+        "export H='a'\n  export ETCD_LISTEN_CLIENT_URLS=http://$H:1\nrubbish",
+        "ETCD_LISTEN_CLIENT_URLS = http://a:1 \r\n",
+        "ETCD_LISTEN_CLIENT_URLS=\"http://a:1,\\\nhttp://b:2\"",
+        "DAEMON_ARGS=--debug --listen-client-urls http://a:1",
+        "ETCD_LISTEN_CLIENT_URLS=old:1\nETCD_OPTS=\"--name a\n  --listen-client-urls=http://a:1\"",
+        "[Unit]\nDescription=it's etcd\n[Service]\nExecStart=-/bin/etcd \\\n# old\n  --listen-client-urls http://a:1\n",
+        "[Service]\nExecStart=/bin/old\nExecStart=\nExecStart=/bin/etcd --listen-client-urls=http://a:1 \\",
+        "[Service]\nEnvironment=A=1 \"ARGS=--name=%H --listen-client-urls=http://a:1\"\nExecStart=/bin/etcd $ARGS",
+        "[Service]\nEnvironment=U=http://a:1\nExecStart=/bin/sh -c \"P=$(nproc) etcd --listen-client-urls=\\\"${U}\\\"\"",
+    ] {
+        assert_eq!(urls_from(text, ""), "http://a:1 - -", "{text}");
+    }
+    assert_eq!(urls("'DAEMON_ARGS=--listen-client-urls http://a:1'"), "http://a:1 - -");
+}
+
+#[test]
+fn a_unit_is_read_with_its_files_and_its_drop_ins() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, unit) = (folder.path().display(), "etcd.service");
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    let read = || urls(&format!("--etcd-config={path}/{unit}"));
+    let text =
+        format!("[Service]\nEnvironmentFile=-{path}/%p\nEnvironment=ETCD_NAME=unit-test\nExecStart=etcd");
+    write(unit, &text);
+    assert!(read().contains(&format!("since its EnvironmentFile {path}/etcd is not here")), "{}", read());
+    write("etcd", "ETCD_LISTEN_CLIENT_URLS=http://a:1");
+    assert_eq!(read(), "http://a:1 - -");
+    std::fs::create_dir(folder.path().join("etcd.service.d")).unwrap();
+    write("etcd.service.d/2.conf", "[Service]\nExecStart=\nExecStart=etcd --listen-peer-urls=http://b:2");
+    write("etcd.service.d/1.conf", "[Service]\nExecStart=\nExecStart=etcd --listen-peer-urls=http://old:2");
+    assert_eq!(read(), "http://a:1 - http://b:2");
+    write("etcd.service.d/3.conf", &format!("[Service]\nEnvironmentFile={path}/gone"));
+    assert!(
+        read().starts_with(&format!("the EnvironmentFile of {path}/{unit}: {path}/gone: cannot read it"))
+    );
+}
+
+#[test]
+fn what_a_script_hides_is_never_replaced_by_the_default() {
+    for (command, cause) in [
+        ("[/scripts/start.sh]", "it runs /scripts/start.sh"),
+        ("[sh, -c, '. /conf/env; exec etcd']", "its script reads /conf/env;"),
+        ("[sh, -c, 'exec etcd $FLAGS']", "$FLAGS may hold flags, and is not set here"),
+    ] {
+        let config = pod(&format!("command: {command}, env: [{{name: ETCD_NAME, value: unit-test}}]"));
+        let message = urls_from(&config, "");
+        assert!(message.contains(&format!("since {cause}, and no single running etcd")), "{message}");
+        assert_eq!(urls_from(&config, "--endpoint=a:1"), "http://a:1 - -");
+    }
+}
+
+#[test]
+fn a_listener_that_we_can_do_without_is_left_out_with_a_warning() {
+    let line = "ETCD_NAME=unit-test 'ETCD_LISTEN_PEER_URLS=http://${IP}:2380' 'ETCD_LISTEN_METRICS_URLS=http://$IP:1'";
+    assert_eq!(urls(line), "http://127.0.0.1:2379 - -");
+    let warnings = ignored(line);
+    assert!(
+        ["--peer-url is used", "--metrics-url is used", "IP is not set"]
+            .iter()
+            .all(|it| warnings.contains(it))
+    );
+}
+
+#[test]
+fn text_that_looks_like_a_number_is_read() {
+    for token in [
+        "4e812345",
+        "1e999",
+        ".inf",
+        ".nan",
+        "0x1ffffffffffffffffff",
+        "123456789012345678901234567890",
+        "0899",
+    ] {
+        let config = format!("initial-cluster-token: {token}\nlisten-client-urls: http://a:1");
+        assert_eq!(urls_from(config, ""), "http://a:1 - -", "{token}");
+    }
+}
+
+#[test]
+fn on_the_host_the_data_folder_is_where_its_volume_is() {
+    let file = NamedTempFile::new().unwrap();
+    let mounts = "[{name: all, mountPath: /var}, {name: data, mountPath: /var/lib/etcd/, subPath: a}]";
+    let volumes = "[{name: all, hostPath: {path: /other}}, {name: data, hostPath: {path: /restored}}]";
+    let container = format!("args: [--data-dir=/var/lib/etcd, --wal-dir=/var/wal], volumeMounts: {mounts}");
+    std::fs::write(&file, format!("{}\n  volumes: {volumes}", pod(&container))).unwrap();
+    let identity = resolve(&format!("--etcd-config={}", file.path().display())).unwrap().connection.identity;
+    assert_eq!([identity.data_dir.unwrap(), identity.wal_dir.unwrap()], ["/restored/a", "/other/wal"]);
+}
+
+#[test]
 fn a_secret_given_in_place_of_its_path_is_not_shown() {
     for line in [
         "'ETCDCTL_CERT=-----BEGIN EC PRIVATE KEY----- hunter2'",
@@ -272,12 +366,22 @@ fn each_bad_file_has_its_message() {
         (1..40).map(|n| format!("{{name: V{n}, value: '$(V{0})$(V{0})'}},", n - 1)).collect();
     for (config, message) in [
         ("#".repeat((1 << 20) + 1), "it is larger than 1 MiB; check that it is the right file"),
-        (String::new(), "it is neither etcd's YAML configuration nor a pod manifest; name one of those"),
+        (
+            String::new(),
+            "it is not etcd's YAML configuration, pod manifest, variables file or unit; name one of those",
+        ),
         (
             "services: {etcd: {}}".into(),
             "it has none of etcd's keys, such as listen-client-urls; name etcd's own file",
         ),
         ("kind: Service".into(), "no container in it runs etcd; name etcd's own manifest"),
+        ("PATH=/bin".into(), "it has none of etcd's keys, such as listen-client-urls; name etcd's own file"),
+        ("ETCD_NAME=\"a\nETCD_DEBUG=1".into(), "a quote in the value of ETCD_NAME is not closed; close it"),
+        ("[Service]\nExecStart=etcd 'a".into(), "a quote in it is not closed; close it"),
+        (
+            (1..40).map(|n| format!("V{n}=x$V{0}$V{0}\n", n - 1)).collect(),
+            "its variables expand without bound; correct the file",
+        ),
         (format!("{POD}---\n{POD}"), "several containers run etcd; name the URLs by flag instead"),
         (
             pod(&format!("env: [{{name: V0, value: x}}, {doubling}]")),
@@ -286,12 +390,12 @@ fn each_bad_file_has_its_message() {
     ] {
         assert_eq!(urls_from(config, ""), format!("--etcd-config FILE: {message}"));
     }
-    let unset = pod("args: ['--listen-peer-urls=http://$(POD_IP):2380']");
+    let unset = pod("args: [--name=unit-test, '--listen-client-urls=http://$(POD_IP):2379']");
     assert_eq!(
         urls_from(&unset, ""),
-        "listen-peer-urls in FILE \"http://$(POD_IP):2380\": the variable POD_IP is not set; give it to etcd-vitals too, or name the URL by flag"
+        "listen-client-urls in FILE \"http://$(POD_IP):2379\": the variable POD_IP is not set; give it to etcd-vitals too, or name the URL by flag"
     );
-    assert_eq!(urls_from(&unset, "--peer-url=a:1"), "http://127.0.0.1:2379 - http://a:1");
+    assert_eq!(urls_from(&unset, "--endpoint=a:1"), "http://a:1 - -");
 }
 
 #[test]

@@ -62,10 +62,12 @@ impl Engine {
         let cluster = self.fresh_cluster(now);
         match (reads.limit(), &cluster) {
             (Limit::None, _) => self.restart_order = RestartOrder::default(),
-            (Limit::Stall, Some(cluster)) => self.restart_order.record(&cluster.value),
+            (Limit::Stall | Limit::Unproven, Some(cluster)) => self.restart_order.record(&cluster.value),
             _ => {}
         }
-        let ahead = cluster.as_ref().and_then(|cluster| self.restart_order.waiting_for(&cluster.value));
+        let ahead = |overdue| {
+            self.restart_order.waiting_for(&cluster.as_ref()?.value, overdue, self.policy.stall_timeout)
+        };
         let health = self.local.assess(reads, ahead, &self.policy);
         self.schedule.follow(&health);
         let split = self.split.lasting.clone().filter(|_| cluster.is_some());
@@ -85,6 +87,7 @@ impl Engine {
     pub fn plan(&mut self, now: Time) -> SamplingPlan {
         let situation = Situation {
             policy: &self.policy,
+            evidence: self.local.view(&self.policy),
             denied: Call::ALL.map(|call| self.local.is_denied(call)),
             cluster_interval: self.cluster_interval(),
             last_snapshot: self.snapshot.as_ref().map(|snapshot| &snapshot.value),
@@ -104,6 +107,7 @@ impl Engine {
             Observation::Cluster(snapshot) if now - sample.began <= self.policy.longest_snapshot() => {
                 let cluster = ClusterView::new(snapshot);
                 self.split.record(cluster.split_brain(), now, self.policy.stall_timeout);
+                self.local.record_peers(cluster.witnesses(), sample.began);
                 self.cluster = Arc::new(cluster).into();
                 self.snapshot = Some(Stamped { at: sample.began, value: snapshot.clone() });
             }

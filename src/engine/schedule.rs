@@ -4,19 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::health::{Assessment, Read, Reply, State};
+use crate::health::{Assessment, READINGS, Read, Reply, State, View};
 use crate::model::*;
 
 /// How often the engine must be stepped while the member is not serving.
 pub const TICK: Duration = Duration::from_millis(100);
 /// A scrape costs etcd about 6 ms, and a healthy member's tells only its quota and start time.
 const IDLE_SCRAPE_INTERVALS: u32 = 60;
-/// On a slow machine, the cost of more scrapes would make a stuck etcd look busy.
+/// More would only add to the load of a member in trouble.
 const SHORTEST_SCRAPE_GAP: Duration = Duration::from_millis(500);
 /// Alarms change seldom, and etcd logs a warning for every `/health` that finds one.
 const ALARM_INTERVALS: u32 = 5;
+/// A TLS handshake costs etcd more than all other calls of an interval.
+const CONNECT_INTERVALS: u32 = 5;
 
-const SOURCES: [Source; 10] = [
+const SOURCES: [Source; 14] = [
     Source::Grpc(Call::Status),
     Source::Grpc(Call::Linearizable),
     Source::Grpc(Call::Serializable),
@@ -26,6 +28,10 @@ const SOURCES: [Source; 10] = [
     Source::Scrape,
     Source::Port(Port::Metrics),
     Source::Port(Port::Peer),
+    Source::NewConnection,
+    Source::Process,
+    Source::Threads,
+    Source::DefragFile,
     Source::Cluster,
 ];
 
@@ -39,6 +45,7 @@ pub struct SamplingPlan {
 /// What the schedule needs to know from the rest of the engine.
 pub struct Situation<'a> {
     pub policy: &'a Policy,
+    pub evidence: View<'a>,
     /// By call.
     pub denied: [bool; 3],
     pub cluster_interval: Duration,
@@ -67,6 +74,8 @@ pub struct Schedule {
     scrape_answered: bool,
     /// Work is followed to its end, or it would excuse the next stall.
     work_declared: bool,
+    /// The clue that the last search for the process had.
+    searched_with: Option<u64>,
     /// The state, the term and the leader.
     last_seen: Option<(State, Option<u64>, Option<u64>)>,
 }
@@ -135,6 +144,9 @@ impl Schedule {
         for source in SOURCES {
             if self.slow_at(source, policy).is_some_and(|at| at <= now) {
                 self.rounds.entry(source).and_modify(|round| round.is_slow = true);
+                if self.failing.is_empty() {
+                    self.refresh_peers();
+                }
                 self.failing.insert(source);
                 redial |= waits_for_backend(source, situation);
             }
@@ -142,6 +154,9 @@ impl Schedule {
         for source in SOURCES {
             if self.due_at(source, situation).is_some_and(|due| due <= now) {
                 tasks.push(self.task(source, situation));
+                if source == Source::Process {
+                    self.searched_with = clues(situation.evidence).start_time;
+                }
                 self.rounds.insert(
                     source,
                     Round { began: now, is_running: true, is_slow: false, is_outdated: false },
@@ -181,7 +196,8 @@ impl Schedule {
     fn pace(&self, source: Source, situation: &Situation) -> Option<Duration> {
         let Policy { interval, timeout, .. } = *situation.policy;
         let is_mute = self.client_port.as_ref().is_some_and(|contact| !contact.shows_life());
-        let in_trouble = self.in_trouble(situation);
+        let is_closed = self.client_port == Some(Contact::Refused);
+        let (in_trouble, evidence) = (self.in_trouble(situation), situation.evidence.evidence);
         Some(match source {
             Source::HttpFallback(call) if !situation.denied[call as usize] => return None,
             Source::HttpFallback(Call::Status) if !self.failing.contains(&source) => {
@@ -200,6 +216,25 @@ impl Schedule {
                     self.scrape_answered && !self.work_declared && !situation.denied.contains(&true);
                 interval * if is_settled && !in_trouble { IDLE_SCRAPE_INTERVALS } else { 1 }
             }
+            Source::NewConnection if in_trouble => return None,
+            Source::NewConnection if evidence.failed_connections > 0 => interval,
+            Source::NewConnection => interval * CONNECT_INTERVALS,
+            Source::Process => match evidence.process {
+                None => TICK.min(interval),
+                // A port may close or open for good within one run.
+                Some(_) if is_closed => interval,
+                Some(Process::Found(_)) => return None,
+                Some(Process::NotListening(_)) => interval,
+                _ if clues(situation.evidence).start_time != self.searched_with => interval,
+                _ if in_trouble => timeout.max(interval),
+                _ => interval * IDLE_SCRAPE_INTERVALS,
+            },
+            // A member that has never served in this run is never taken for stuck, unless it is silent.
+            Source::Threads if in_trouble && (evidence.served || !situation.evidence.shows_life()) => {
+                situation.evidence.process().and(Some(timeout / READINGS))?
+            }
+            Source::DefragFile if in_trouble && evidence.served => interval,
+            Source::Threads | Source::DefragFile => return None,
             Source::Cluster if in_trouble => timeout.max(interval),
             Source::Cluster => situation.cluster_interval,
         })
@@ -230,12 +265,23 @@ impl Schedule {
             Source::HttpFallback(call) => Task::HttpFallback(call),
             Source::Scrape => Task::Scrape,
             Source::Port(port) => Task::CheckPort(port),
+            Source::NewConnection => Task::Connect,
+            Source::Process => Task::FindProcess(clues(situation.evidence)),
+            Source::Threads => {
+                situation.evidence.process().map_or(Task::FindProcess(Clues::default()), Task::ReadThreads)
+            }
+            Source::DefragFile => Task::FindDefragFile(situation.evidence.process()),
             Source::Cluster => Task::Cluster {
                 thorough: self.in_trouble(situation),
                 last: situation.last_snapshot.cloned().unwrap_or_default(),
             },
         }
     }
+}
+
+fn clues(view: View) -> Clues {
+    let start_time = view.evidence.activity.last().and_then(|(_, scrape)| scrape.start_time);
+    Clues { start_time, was_bound: view.evidence.was_bound }
 }
 
 /// How late a linearizable read may be before a serializable one is made too.

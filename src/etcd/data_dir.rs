@@ -1,4 +1,4 @@
-//! Reads whose data a folder holds from the head of its write-ahead log. It takes no lock.
+//! What etcd's data folder tells: whose data it holds, and whether a defrag runs. It takes no lock.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -62,6 +62,12 @@ pub fn read(folder: &Path, wal_folder: Option<&Path>) -> DataDir {
         cluster_id,
         is_blank,
     })
+}
+
+/// A defrag copies the db into such a file. etcd deletes any that is left over when it starts.
+pub fn has_defrag_file(folder: &Path) -> bool {
+    let mut files = folder.join("member/snap").read_dir().into_iter().flatten().flatten();
+    files.any(|file| file.file_name().as_encoded_bytes().starts_with(b"db.tmp"))
 }
 
 /// The whole records, and whether the log ends after them. Each has its length before it, in seven

@@ -98,8 +98,12 @@ impl Reader {
             }
             "etcd_mvcc_db_total_size_in_bytes" => scrape.db_size = Some(count),
             "etcd_mvcc_db_total_size_in_use_in_bytes" => scrape.db_in_use = Some(count),
-            "promhttp_metric_handler_requests_total" => scrape.scrapes = scrape.scrapes.saturating_add(count),
-            "process_cpu_seconds_total" => scrape.cpu_millis = Some((value * 1e3) as u64),
+            // Link keepalives come from member 0.
+            "etcd_network_peer_received_bytes_total" if label(labels, "From") != Some("0") => {
+                scrape.received_bytes = scrape.received_bytes.saturating_add(count)
+            }
+            "process_open_fds" => scrape.open_descriptors = Some(count),
+            "process_max_fds" => scrape.max_descriptors = Some(count),
             "process_start_time_seconds" => scrape.start_time = Some((value * 1e3) as u64),
             "etcd_disk_wal_fsync_duration_seconds_count" => scrape.wal_syncs.count = count,
             "etcd_disk_wal_fsync_duration_seconds_sum" => scrape.wal_syncs.micros = (value * 1e6) as u64,

@@ -1,4 +1,4 @@
-//! What a series of scrapes says that no single one can: is etcd computing, and is raft sending?
+//! What a series of scrapes says that no single one can: is raft sending and hearing, and how slow is the disk?
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -7,10 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Policy, Scrape, Stamped, Time, Timing};
 
-/// A stuck etcd uses about 0.02 cores. One at work uses all it gets, even under a limit of 0.1.
-pub const BUSY_CORES: f64 = 0.07;
-/// A scrape, ours or anyone's, costs etcd 6 to 12 ms, which must not pass for work.
-const SCRAPE_CPU_MILLIS: u64 = 15;
 /// Each peer has two streams, which send a keepalive of up to 30 bytes every 5/3 s, raft or no raft.
 const KEEPALIVE_BYTES_PER_SECOND: u64 = 38;
 const KEEPALIVE_BURST_BYTES: u64 = 70;
@@ -19,8 +15,10 @@ const KEEPALIVE_BURST_BYTES: u64 = 70;
 #[serde(default)]
 pub struct Activity {
     last: Option<(Time, Scrape)>,
-    /// CPU totals less the cost of scrapes, reaching one timeout back.
-    cpu: VecDeque<(Time, i64)>,
+    /// The time spent in WAL syncs so far, reaching one timeout back.
+    wal_micros: VecDeque<(Time, u64)>,
+    /// When a raft message last arrived.
+    pub heard_at: Option<Time>,
     /// By peer, the bytes that keepalives do not account for. They add up until they overflow, so
     /// raft is noticed however slow its heartbeat.
     surplus: BTreeMap<u64, u64>,
@@ -45,15 +43,17 @@ impl Activity {
                 if self.raft_sent(&before, &scrape, now - at) {
                     self.quiet_since = Some(now);
                 }
+                self.heard_at =
+                    (scrape.received_bytes > before.received_bytes).then_some(now).or(self.heard_at);
             }
             None => {
-                (self.quiet_since, self.cpu, self.surplus) = (Some(now), VecDeque::new(), BTreeMap::new())
+                (self.quiet_since, self.wal_micros, self.surplus) =
+                    (Some(now), VecDeque::new(), BTreeMap::new())
             }
         }
-        let overhead = scrape.scrapes.saturating_mul(SCRAPE_CPU_MILLIS);
-        self.cpu.extend(scrape.cpu_millis.map(|total| (now, total.wrapping_sub(overhead) as i64)));
-        while self.cpu.get(1).is_some_and(|(at, _)| now - *at >= policy.timeout) {
-            self.cpu.pop_front();
+        self.wal_micros.push_back((now, scrape.wal_syncs.micros));
+        while self.wal_micros.get(1).is_some_and(|(at, _)| now - *at >= policy.timeout) {
+            self.wal_micros.pop_front();
         }
         self.last = Some((now, scrape));
     }
@@ -88,18 +88,14 @@ impl Activity {
         self.last.as_ref().map(|(at, scrape)| (*at, scrape))
     }
 
-    /// Since etcd started, less the cost of scrapes.
-    pub fn cpu_millis(&self) -> Option<i64> {
-        self.cpu.back().map(|(_, total)| *total)
-    }
-
-    /// Whether etcd uses far more CPU than a stuck one, once enough scrapes tell.
-    pub fn is_computing(&self, policy: &Policy) -> Option<bool> {
-        let ((from, before), (to, after)) = (self.cpu.front()?, self.cpu.back()?);
-        let span = *to - *from;
-
-        (span >= policy.timeout / 2)
-            .then(|| after.saturating_sub(*before) as f64 > BUSY_CORES * span.as_millis() as f64)
+    /// The share of the last timeout that went into WAL syncs that finished. 0 without recent scrapes.
+    pub fn wal_share(&self, now: Time, policy: &Policy) -> f64 {
+        match (self.wal_micros.front(), self.wal_micros.back()) {
+            (Some((from, before)), Some((to, after))) if from < to && now - *to <= policy.timeout => {
+                (after.saturating_sub(*before) as f64 / (*to - *from).as_micros() as f64).min(1.0)
+            }
+            _ => 0.0,
+        }
     }
 
     /// Whether scrapes up to now show raft sending nothing for a while.

@@ -6,7 +6,7 @@ use super::evidence::{Facts, Role};
 use super::reason::Reason;
 use super::replies::Read;
 use super::view::View;
-use crate::model::Alarm;
+use crate::model::{Alarm, Process};
 
 #[derive(Clone, Debug)]
 pub struct Assessment {
@@ -19,6 +19,9 @@ pub struct Assessment {
     pub role: Option<Role>,
     pub facts: Facts,
     pub alarms: Option<Vec<Alarm>>,
+    pub process: Option<Process>,
+    /// A restart is due if the process is idle. We cannot see it, and a probe in etcd's container can.
+    pub depends_on_process: bool,
 }
 
 impl Assessment {
@@ -26,11 +29,13 @@ impl Assessment {
         let has_quorum = view.linearizable() == Some(Read::Ok);
         Self {
             checks: Checks::new(view, &reads),
-            reason: classify::with_alarms_and_role(view, reads),
+            reason: classify::complete(view, reads),
             has_quorum,
             reads_work: has_quorum && view.serializable() == Some(Read::Ok),
             role: view.role(),
             facts: view.evidence.facts.clone(),
+            process: view.evidence.process.clone(),
+            depends_on_process: false,
             alarms: view.evidence.alarms.clone(),
         }
     }

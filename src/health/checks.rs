@@ -18,6 +18,7 @@ named!(Check {
     DataCorruption = "data_corruption",
     NonLearner = "non_learner",
     Leader = "leader",
+    NewConnections = "new_connections",
 });
 
 impl Probe {
@@ -26,7 +27,9 @@ impl Probe {
         match self {
             Self::Livez => &[Listening, NotWedged],
             Self::Startupz => &[Listening, NotWedged, Loaded],
-            Self::Readyz => &[SerializableRead, LinearizableRead, DataCorruption, NonLearner, Leader],
+            Self::Readyz => {
+                &[SerializableRead, LinearizableRead, DataCorruption, NonLearner, Leader, NewConnections]
+            }
         }
     }
 }
@@ -85,7 +88,10 @@ impl Checks {
             State::Wedged => fail(Check::NotWedged, Cause::Other, because()),
             _ => {}
         }
-        if matches!(state, State::Down | State::Loading) || state == State::Unknown && none_bound(view) {
+        let is_misread = matches!(reads, Reason::NotListening { was_bound: false, .. });
+        if matches!(state, State::Down | State::Loading)
+            || state == State::Unknown && none_bound(view) && !is_misread
+        {
             fail(Check::Loaded, Cause::Other, because());
         }
 
@@ -116,6 +122,11 @@ impl Checks {
             Some(role) if role.has_leader => {}
             Some(_) => fail(Check::Leader, Cause::NoLeader, Why::NoLeader),
             None => fail(Check::Leader, cause, Why::NotKnown),
+        }
+        if let Some(reason) =
+            classify::new_connections(view).or((state == State::Unfit).then(|| reads.clone()))
+        {
+            fail(Check::NewConnections, Cause::Other, Why::Fact(reason));
         }
         Self(failures)
     }

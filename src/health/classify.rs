@@ -1,23 +1,30 @@
 //! The one classifier: what the evidence says at one moment, without the clocks.
 
+use super::own_fault::{self, declared_work, slow_or_stuck, visible_work};
 use super::reason::{Limit, Reason, State, Symptom};
 use super::replies::Read;
 use super::view::View;
-use crate::model::{AlarmKind, Contact, Port};
+use super::work::Work;
+use crate::model::{AlarmKind, Contact, Port, Process};
 
-/// Whether reads work, and if not, why. [`with_alarms_and_role`] completes it.
+/// Whether reads work, and if not, why. [`complete`] completes it.
 pub fn reads(view: View) -> Reason {
     let ports = || view.policy.ports();
     if ports().next().is_some() && ports().all(|port| view.is(port, Contact::Refused)) {
-        return Reason::NothingListens(
-            ports().filter_map(|port| view.policy.address(port)).map(Into::into).collect(),
-        );
+        return nothing_listens(view);
     }
     if view.is(Port::Client, Contact::Refused) {
         return unknown(view);
     }
     if is_frozen(view) {
-        return declared_work(view).unwrap_or(Reason::Frozen);
+        // A starved or thrashing etcd is silent too.
+        return match view.process() {
+            Some(_) => slow_or_stuck(view, Symptom::Silent),
+            None => declared_work(view).unwrap_or(Reason::Stuck(Symptom::Silent)),
+        };
+    }
+    if only_refuses_connections(view) {
+        return Reason::TakesNoConnection;
     }
     match (view.evidence.started, view.evidence.served) {
         (false, _) => before_start(view),
@@ -26,12 +33,51 @@ pub fn reads(view: View) -> Reason {
     }
 }
 
-/// A CORRUPT alarm and being a learner outrank `no_quorum`, `serving` and `unknown`.
-pub fn with_alarms_and_role(view: View, reads: Reason) -> Reason {
+/// A CORRUPT alarm and being a learner outrank `no_quorum`, `serving` and `unknown`, and `unfit` outranks `serving`.
+pub fn complete(view: View, reads: Reason) -> Reason {
     if reads.limit() != Limit::None || reads.state() == State::Down || !view.evidence.started {
         return reads;
     }
-    view.role().and(corruption(view)).or(view.is_learner().then_some(Reason::Learner)).unwrap_or(reads)
+    let unfit = new_connections(view).filter(|_| reads.state() == State::Serving);
+    view.role()
+        .and(corruption(view))
+        .or(view.is_learner().then_some(Reason::Learner))
+        .or(unfit)
+        .unwrap_or(reads)
+}
+
+/// What keeps new clients out. One connection that fails may be bad luck.
+pub fn new_connections(view: View) -> Option<Reason> {
+    let certificate = view.evidence.server_certificate.map(Reason::ServerCertificate);
+    certificate.or((view.evidence.failed_connections >= 2).then_some(Reason::TakesNoConnection))
+}
+
+fn nothing_listens(view: View) -> Reason {
+    let addresses =
+        view.policy.ports().filter_map(|port| view.policy.address(port)).map(Into::into).collect();
+    match &view.evidence.process {
+        Some(Process::NotListening(id)) => {
+            Reason::NotListening { pid: id.pid, addresses, was_bound: view.evidence.was_bound }
+        }
+        // The search is under way, or was made while the ports were open.
+        None | Some(Process::Found(_)) if !view.evidence.is_single_sample => Reason::Disconnected,
+        _ => Reason::NothingListens(addresses),
+    }
+}
+
+/// Even a stuck backend completes a handshake. So reads that wait for one say nothing about the backend.
+fn only_refuses_connections(view: View) -> bool {
+    let evidence = view.evidence;
+    let scrape = view.scrape();
+    let has_served = evidence.served || scrape.is_some_and(|it| it.has_leader && it.is_at_connection_limit());
+    let is_also_stuck = view.has_held_thread()
+        || scrape.is_some() && own_fault::is_behind_its_log(view) && !view.just_now(evidence.progress_at)
+        || scrape.is_none() && view.policy.metrics_address.is_some();
+    is_silent_or_full(view)
+        && view.shows_life()
+        && has_served
+        && !is_also_stuck
+        && declared_work(view).is_none()
 }
 
 pub fn corruption(view: View) -> Option<Reason> {
@@ -75,7 +121,10 @@ fn before_start(view: View) -> Reason {
         && view.is(Port::Peer, Contact::Silent)
         && !metrics_unbound
     {
-        return Reason::FrozenOrLoading;
+        return view
+            .work()
+            .filter(|work| *work != Work::None)
+            .map_or(Reason::FrozenOrLoading, |_| Reason::Loading);
     }
     let not_started = match view.policy.metrics_address {
         Some(_) => metrics_unbound,
@@ -90,9 +139,9 @@ fn before_first_quorum(view: View) -> Reason {
     match view.role() {
         Some(role) if !role.has_leader => Reason::FirstQuorum,
         // Never a stall: this process is new, so another restart would end the same way.
-        Some(_) if client_is_silent(view) => {
-            visible_work(view).or(own_symptom(view).map(Reason::Joining)).unwrap_or(Reason::NoEntries(None))
-        }
+        Some(_) if client_is_silent(view) => visible_work(view)
+            .or(own_fault::symptom(view).map(Reason::Joining))
+            .unwrap_or(Reason::NoEntries(None)),
         None if client_is_silent(view) && answers => Reason::FirstQuorum,
         _ => unknown(view),
     }
@@ -100,7 +149,7 @@ fn before_first_quorum(view: View) -> Reason {
 
 fn once_serving(view: View) -> Reason {
     if view.serializable() == Some(Read::Hang) {
-        return own_fault(view, Symptom::BackendHangs);
+        return slow_or_stuck(view, Symptom::BackendHangs);
     }
     let Some(role) = view.role() else { return unknown(view) };
     // Before 3.4.29 the one check open to a rejected client passes right through a defrag.
@@ -109,7 +158,11 @@ fn once_serving(view: View) -> Reason {
         return work;
     }
     if !role.has_leader {
-        return Reason::NoLeader;
+        return if own_fault::missed_an_election(view) {
+            slow_or_stuck(view, Symptom::MissedElection)
+        } else {
+            Reason::NoLeader
+        };
     }
     match (view.serializable(), view.linearizable()) {
         (_, Some(Read::Hang)) => without_linearizable_reads(view),
@@ -125,43 +178,10 @@ fn without_linearizable_reads(view: View) -> Reason {
     if view.just_now(view.evidence.election_at) {
         return Reason::LeaderChanged;
     }
-    match own_symptom(view) {
-        Some(symptom) => own_fault(view, symptom),
+    match own_fault::symptom(view) {
+        Some(symptom) => slow_or_stuck(view, symptom),
         None => visible_work(view).unwrap_or_else(|| Reason::NoEntries(view.scrape_error())),
     }
-}
-
-fn own_symptom(view: View) -> Option<Symptom> {
-    if view.evidence.facts.apply_lag().is_some_and(|lag| lag > 0) {
-        Some(Symptom::NotApplying)
-    } else {
-        view.evidence.activity.raft_is_quiet(view.now, view.policy).then_some(Symptom::RaftStopped)
-    }
-}
-
-fn own_fault(view: View, symptom: Symptom) -> Reason {
-    if let Some(work) = visible_work(view) {
-        return work;
-    }
-    let activity = &view.evidence.activity;
-    let is_current = activity.last().is_some_and(|(at, _)| view.now - at <= view.policy.freshness());
-    // Only a scrape made during the trouble can rule out a defrag.
-    let ruled_out = activity.last().is_some_and(|(at, scrape)| {
-        scrape.defragmenting.is_some() && view.evidence.hanging_since.map_or(is_current, |since| at > since)
-    });
-    match activity.is_computing(view.policy).filter(|computing| ruled_out && (is_current || !computing)) {
-        Some(true) => Reason::Computing(symptom),
-        Some(false) => Reason::Stuck(symptom),
-        None => Reason::Unexplained(symptom, view.scrape_error()),
-    }
-}
-
-fn declared_work(view: View) -> Option<Reason> {
-    view.evidence.activity.last()?.1.work().map(Reason::Declared)
-}
-
-fn visible_work(view: View) -> Option<Reason> {
-    declared_work(view).or(view.just_now(view.evidence.progress_at).then_some(Reason::CatchingUp))
 }
 
 fn unknown(view: View) -> Reason {

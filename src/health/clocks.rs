@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::activity::BUSY_CORES;
 use super::reason::Limit;
+use super::work::Tally;
 use crate::model::Policy;
 
 /// A longer gap between steps is time in which the sidecar did not run, and no clock counts it.
@@ -16,15 +16,20 @@ const LONGEST_STEP: Duration = Duration::from_millis(500);
 pub struct Clocks {
     limit: Limit,
     stall: Option<Stall>,
+    /// Runs while the member is stalled or may be.
+    suspect_for: Duration,
     /// Also runs while stalled, so a member that alternates between the two is wedged in the end.
     busy_for: Duration,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Stall {
     lasted: Duration,
-    /// etcd's CPU seconds when it began.
-    cpu_before: Option<i64>,
+    /// The threads' readings when it began.
+    before: Tally,
+    /// How long the threads have been at work without a break.
+    burst: Duration,
 }
 
 impl Clocks {
@@ -33,46 +38,47 @@ impl Clocks {
             // The member may have recovered and failed anew while we were away.
             self.zero();
         } else if elapsed <= LONGEST_STEP && self.limit != Limit::None {
-            self.busy_for = self.busy_for.saturating_add(elapsed);
-            if let Some(stall) = &mut self.stall {
-                stall.lasted = stall.lasted.saturating_add(elapsed);
+            let stall = self.stall.iter_mut().flat_map(|stall| [&mut stall.lasted, &mut stall.burst]);
+            for clock in stall.chain([&mut self.busy_for, &mut self.suspect_for]) {
+                *clock = clock.saturating_add(elapsed);
             }
         }
     }
 
     /// Starts, keeps or zeroes the clocks, for a reason with this limit.
-    pub fn follow(&mut self, limit: Limit, cpu_millis: Option<i64>, policy: &Policy) {
+    pub fn follow(&mut self, limit: Limit, tally: Tally, policy: &Policy) {
         self.limit = limit;
         match limit {
             Limit::None => self.zero(),
-            Limit::Busy => self.stall = None,
-            Limit::Cpu => self.stall = self.stall.take().filter(|stall| stall.is_idle(cpu_millis, policy)),
+            Limit::Busy | Limit::Unproven => self.stall = None,
+            // A stuck etcd has bursts too: it collects garbage, and clients come in waves.
+            Limit::Work => drop(self.stall.take_if(|stall| {
+                stall.burst >= policy.stall_timeout / 4 || tally.shows_work_since(stall.before)
+            })),
             Limit::Stall => {
-                self.stall.get_or_insert(Stall { lasted: Duration::ZERO, cpu_before: cpu_millis });
+                self.stall.get_or_insert(Stall { before: tally, ..Stall::default() }).burst = Duration::ZERO
             }
+        }
+        if !matches!(limit, Limit::Stall | Limit::Unproven) {
+            self.suspect_for = Duration::ZERO;
         }
     }
 
     pub fn zero(&mut self) {
-        (self.stall, self.busy_for) = (None, Duration::ZERO);
+        *self = Self { limit: self.limit, ..Self::default() };
     }
 
-    pub fn stall_is_overdue(&self, policy: &Policy) -> bool {
-        self.limit == Limit::Stall
-            && self.stall.as_ref().is_some_and(|stall| stall.lasted >= policy.stall_timeout)
+    /// By how much the stall has outlasted its timeout.
+    pub fn stall_overdue(&self, policy: &Policy) -> Option<Duration> {
+        self.stall.as_ref().filter(|_| self.limit == Limit::Stall)?.lasted.checked_sub(policy.stall_timeout)
+    }
+
+    /// The same, had it been a stall whenever it may have been.
+    pub fn suspicion_overdue(&self, policy: &Policy) -> Option<Duration> {
+        self.suspect_for.checked_sub(policy.stall_timeout)
     }
 
     pub fn work_is_overdue(&self, policy: &Policy) -> bool {
         self.busy_for >= policy.busy_timeout
-    }
-}
-
-impl Stall {
-    /// On average. A stuck etcd has bursts too: Go forces a collection every two minutes.
-    fn is_idle(&self, cpu_millis: Option<i64>, policy: &Policy) -> bool {
-        let allowed = BUSY_CORES * self.lasted.max(policy.stall_timeout).as_millis() as f64;
-        self.cpu_before
-            .zip(cpu_millis)
-            .is_some_and(|(before, now)| now.saturating_sub(before) as f64 <= allowed)
     }
 }

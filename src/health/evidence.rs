@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
 use super::replies::{Read, Reply};
+use super::work::ThreadHistory;
 use crate::model::{
-    Alarm, Contact, HttpCheck, HttpError, Observation, Policy, Port, Sample, Scrape, Stamped, Status, Time,
+    Alarm, Contact, HttpCheck, HttpError, Observation, OutOfDates, Policy, Port, Process, Sample, Scrape,
+    Stamped, Status, Time,
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -38,6 +40,18 @@ impl Facts {
     }
 }
 
+/// What one sample of the peers proves about this member.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Peers {
+    /// One of them does, so it has applied every entry that this member has committed.
+    pub serve: bool,
+    /// One of them stands at the same entry, and its reads hang too.
+    pub are_held_up: bool,
+    /// How far those that serve had got. In a cluster of one, what the member itself had committed.
+    pub applied: Option<u64>,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Evidence {
@@ -45,6 +59,8 @@ pub struct Evidence {
     pub is_single_sample: bool,
     pub ports: [Option<Stamped<Contact>>; 3],
     pub follows_another_run: bool,
+    /// Something has listened on the client address, in this run or an earlier one.
+    pub was_bound: bool,
     /// Some port has answered, so the data is loaded and raft has started.
     pub started: bool,
     /// The client port has spoken, which it first does at first quorum.
@@ -66,13 +82,28 @@ pub struct Evidence {
     pub election_at: Option<Time>,
     pub activity: Activity,
     pub scrape_error: Option<HttpError>,
+    /// A linearizable read has outlasted its timeout, and has had no reply since.
+    pub has_unanswered_read: bool,
+    /// In a row, while reads worked on the connection that we hold.
+    pub failed_connections: u8,
+    pub server_certificate: Option<OutOfDates>,
+    /// `None` until the search for it has ended.
+    pub process: Option<Process>,
+    pub threads: ThreadHistory,
+    pub defrag_file: Option<Stamped<bool>>,
+    /// Sampled since reads last worked.
+    pub peers: Option<Stamped<Peers>>,
+    /// The member had got as far as they by the time that their sample came.
+    pub has_caught_up: bool,
+    /// At some time since reads last worked.
+    pub peers_were_held_up: bool,
 }
 
 impl Evidence {
     /// The evidence that a new process starts with: only that a port was closed can still be true.
     pub fn for_next_run(&mut self) -> Self {
         let ports = std::mem::take(&mut self.ports).map(|port| port.filter(|p| p.value == Contact::Refused));
-        Self { ports, follows_another_run: true, ..Self::default() }
+        Self { ports, follows_another_run: true, was_bound: self.was_bound, ..Self::default() }
     }
 
     pub fn last_contact(&self, port: Port) -> Option<&Contact> {
@@ -111,6 +142,23 @@ impl Evidence {
             Observation::HttpAlarms(Ok(alarms)) => self.alarms = Some(alarms.clone()),
             Observation::Scrape(Ok(scrape)) => self.record_scrape(scrape, now, policy),
             Observation::Scrape(Err(error)) => self.scrape_error = Some(error.clone()),
+            Observation::Unanswered(is_unanswered) => self.has_unanswered_read = *is_unanswered,
+            Observation::NewConnection(contact) => {
+                let reads_work = self
+                    .linearizable
+                    .as_ref()
+                    .is_some_and(|read| read.value == Read::Ok && read.at > *began + policy.timeout / 2);
+                // A refusal may be of our certificate, and the other obstacles are our own.
+                let failed = reads_work && matches!(contact, Contact::Silent | Contact::TimedOut);
+                self.failed_connections = if failed { self.failed_connections.saturating_add(1) } else { 0 };
+            }
+            Observation::ServerCertificate(dates) => self.server_certificate = dates.err(),
+            Observation::Process(process) => self.process = Some(process.clone()),
+            Observation::Threads(Some(threads)) => self.threads.record(threads, now, policy.timeout),
+            Observation::Threads(None) => (self.process, self.threads) = Default::default(),
+            Observation::DefragFile(is_there) => {
+                self.defrag_file = Some(Stamped { at: now, value: *is_there })
+            }
             _ => {}
         }
         if let Some(read) = serializable {
@@ -121,8 +169,19 @@ impl Evidence {
             self.serializable = Some(Stamped { at: now, value: read });
         }
         if let Some(read) = linearizable {
-            self.reads_worked_at = (read == Read::Ok).then_some(now).or(self.reads_worked_at);
+            if read == Read::Ok {
+                (self.reads_worked_at, self.peers) = (Some(now), None);
+                (self.has_unanswered_read, self.peers_were_held_up) = (false, false);
+            }
             self.linearizable = Some(Stamped { at: now, value: read });
+        }
+    }
+
+    pub fn record_peers(&mut self, peers: Peers, began: Time, now: Time) {
+        if self.reads_worked_at.is_none_or(|at| at <= began) {
+            self.has_caught_up = peers.applied.is_some() && self.facts.applied >= peers.applied;
+            self.peers_were_held_up |= peers.are_held_up;
+            self.peers = Some(Stamped { at: now, value: peers });
         }
     }
 
@@ -134,6 +193,7 @@ impl Evidence {
                 read.take_if(|read| read.value == Read::Hang);
             }
         }
+        self.was_bound |= port == Port::Client && contact.is_bound();
         self.started |= self.served || contact == Contact::Answered;
         self.ports[port as usize] = Some(Stamped { at: now, value: contact });
     }

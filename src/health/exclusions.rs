@@ -69,6 +69,10 @@ impl Exclusions {
         }
         // Liveness probes ask for the serializable read alone, and must not fail more often than on etcd.
         let linearizable = failure(Check::LinearizableRead).filter(|_| !self.no_leader);
-        failure(Check::SerializableRead).or(linearizable).map(|failure| format!("RANGE ERROR:{failure}"))
+        let connections = failure(Check::NewConnections).filter(|_| !self.no_leader);
+        failure(Check::SerializableRead)
+            .or(linearizable)
+            .or(connections)
+            .map(|failure| format!("RANGE ERROR:{failure}"))
     }
 }

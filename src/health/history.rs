@@ -1,11 +1,13 @@
 //! Follows the local member through time: its runs, how long its trouble has lasted, and what gRPC refuses us.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::assessment::Assessment;
 use super::classify;
 use super::clocks::Clocks;
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Peers};
 use super::reason::{Reason, State};
 use super::replies::Reply;
 use super::view::View;
@@ -68,10 +70,18 @@ impl History {
             self.run_began = self.now;
             self.clocks.zero();
         }
-        let before = (self.evidence.progress_at, self.evidence.started);
+        let (progress_at, started) = (self.evidence.progress_at, self.evidence.started);
         self.evidence.record(sample, self.now, policy);
-        if before != (self.evidence.progress_at, self.evidence.started) {
+        // Applying entries is no way out for a member that has caught up already.
+        let has_progressed = progress_at != self.evidence.progress_at && !self.view(policy).loses_reads();
+        if has_progressed || started != self.evidence.started {
             self.clocks.zero();
+        }
+    }
+
+    pub fn record_peers(&mut self, peers: Peers, began: Time) {
+        if began >= self.run_began {
+            self.evidence.record_peers(peers, began, self.now);
         }
     }
 
@@ -79,13 +89,23 @@ impl History {
     pub fn classify(&mut self, policy: &Policy) -> Reason {
         self.evidence.froze = classify::two_ports_froze(self.view(policy));
         let reads = classify::reads(self.view(policy));
-        self.clocks.follow(reads.limit(), self.evidence.activity.cpu_millis(), policy);
+        self.clocks.follow(reads.limit(), self.evidence.threads.tally, policy);
         reads
     }
 
-    /// Lays the timeouts over what [`Self::classify`] gave. `ahead` is a peer to be restarted first.
-    pub fn assess(&self, reads: Reason, ahead: Option<String>, policy: &Policy) -> Assessment {
-        let (stalled, busy) = (self.clocks.stall_is_overdue(policy), self.clocks.work_is_overdue(policy));
+    /// Lays the timeouts over what [`Self::classify`] gave. `ahead` names a peer to be restarted first, given
+    /// for how long this member's own restart has been due.
+    pub fn assess(
+        &self,
+        reads: Reason,
+        ahead: impl Fn(Duration) -> Option<String>,
+        policy: &Policy,
+    ) -> Assessment {
+        let (overdue, busy) = (self.clocks.stall_overdue(policy), self.clocks.work_is_overdue(policy));
+        let may_be_overdue = self.clocks.suspicion_overdue(policy);
+        let (stalled, ahead) = (overdue.is_some(), overdue.or(may_be_overdue).and_then(ahead));
+        let depends_on_process =
+            may_be_overdue.is_some() && ahead.is_none() && !busy && self.view(policy).process().is_none();
         let is_rejected = matches!(reads, Reason::ClientPort(_, Contact::Rejected(_)));
         let reads = match (ahead, self.denial()) {
             (Some(peer), _) if stalled && !busy => Reason::WaitsForPeer { peer, cause: reads.into() },
@@ -96,7 +116,7 @@ impl History {
             }
             _ => reads,
         };
-        Assessment::new(self.view(policy), reads)
+        Assessment { depends_on_process, ..Assessment::new(self.view(policy), reads) }
     }
 
     fn shows_new_run(&self, observation: &Observation) -> bool {

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::{Contact, DeclaredWork, HttpError, named};
+use super::work::Work;
+use crate::model::{Contact, DeclaredWork, HttpError, OutOfDates, named};
 
 named!(State {
     Down = "down",
@@ -13,6 +14,7 @@ named!(State {
     Corrupt = "corrupt",
     Learner = "learner",
     NoQuorum = "no_quorum",
+    Unfit = "unfit",
     Serving = "serving",
     Unknown = "unknown",
 });
@@ -23,6 +25,22 @@ pub enum Symptom {
     BackendHangs,
     NotApplying,
     RaftStopped,
+    /// It has caught up, and a read gets no reply, where a sound etcd at least reports a timeout.
+    ReadsLost,
+    /// It has no leader, and neither campaigns nor follows one.
+    MissedElection,
+    /// No port answers.
+    Silent,
+}
+
+/// What keeps a hang from being taken for a stall.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    FewReadings,
+    /// For this and the rest, the process cannot be seen.
+    NoMetrics(ScrapeError),
+    NoWitness,
+    SlowDisk,
 }
 
 /// The address of etcd's metrics, and why they could not be had.
@@ -36,8 +54,7 @@ pub enum Reason {
     Declared(DeclaredWork),
     CatchingUp,
     Joining(Symptom),
-    Computing(Symptom),
-    Frozen,
+    Working(Work, Symptom),
     FrozenOrLoading,
     Stuck(Symptom),
     WaitsForPeer {
@@ -54,7 +71,15 @@ pub enum Reason {
     LeaderChanged,
     NoEntries(ScrapeError),
     ReadsWork,
-    Unexplained(Symptom, ScrapeError),
+    TakesNoConnection,
+    ServerCertificate(OutOfDates),
+    Unexplained(Symptom, Doubt),
+    /// Nothing listens on these addresses, though this etcd runs. `was_bound` if something once did.
+    NotListening {
+        pid: i32,
+        addresses: Vec<String>,
+        was_bound: bool,
+    },
     NoEvidence,
     Disconnected,
     /// How far a connection to this address got, which was not far enough to tell.
@@ -69,8 +94,10 @@ pub enum Limit {
     #[default]
     None,
     Busy,
-    /// The busy timeout, for work that only CPU use shows. It may be a blip in a stall.
-    Cpu,
+    /// The busy timeout, for work that only the threads show. It may be a burst in a stall.
+    Work,
+    /// The busy timeout, for what the process would show to be work or a stall.
+    Unproven,
     Stall,
 }
 
@@ -86,12 +113,14 @@ impl Reason {
             Self::Declared(DeclaredWork::ReceivingSnapshot) => (State::Busy, "receiving_snapshot"),
             Self::CatchingUp => (State::Busy, "catching_up"),
             Self::Joining(_) => (State::Busy, "joining"),
-            Self::Computing(_) => (State::Busy, "computing"),
-            Self::Frozen => (State::Stalled, "frozen"),
+            Self::Working(Work::Cpu, _) => (State::Busy, "computing"),
+            Self::Working(..) => (State::Busy, "waiting_for_disk"),
+            Self::Stuck(Symptom::Silent) => (State::Stalled, "frozen"),
+            Self::Stuck(Symptom::ReadsLost) => (State::Stalled, "reads_stuck"),
             Self::FrozenOrLoading => (State::Stalled, "frozen_or_loading"),
             Self::Stuck(Symptom::BackendHangs) => (State::Stalled, "backend_stuck"),
             Self::Stuck(Symptom::NotApplying) => (State::Stalled, "apply_stuck"),
-            Self::Stuck(Symptom::RaftStopped) => (State::Stalled, "raft_stuck"),
+            Self::Stuck(Symptom::RaftStopped | Symptom::MissedElection) => (State::Stalled, "raft_stuck"),
             Self::WaitsForPeer { .. } => (State::Stalled, "waits_for_peer"),
             Self::StallTimeout(..) => (State::Wedged, "stall_timeout"),
             Self::BusyTimeout(..) => (State::Wedged, "busy_timeout"),
@@ -103,6 +132,9 @@ impl Reason {
             Self::NoEntries(_) => (State::NoQuorum, "no_entries"),
             Self::ReadsWork => (State::Serving, "reads_work"),
             Self::Unexplained(..) => (State::Unknown, "unexplained_hang"),
+            Self::TakesNoConnection => (State::Unfit, "takes_no_connection"),
+            Self::ServerCertificate(_) => (State::Unfit, "server_certificate_invalid"),
+            Self::NotListening { .. } => (State::Unknown, "not_listening"),
             Self::NoEvidence => (State::Unknown, "no_evidence"),
             Self::Disconnected => (State::Unknown, "disconnected"),
             Self::ClientPort(_, contact) if contact.is_obstacle() => (State::Unknown, "unreachable"),
@@ -124,10 +156,15 @@ impl Reason {
 
     pub fn limit(&self) -> Limit {
         match (self, self.state()) {
-            (Self::Computing(_), _) => Limit::Cpu,
+            (Self::Working(Work::Cpu | Work::Disk, _) | Self::Unexplained(_, Doubt::FewReadings), _) => {
+                Limit::Work
+            }
+            (Self::Unexplained(..), _) => Limit::Unproven,
             (Self::GrpcFails(_, cause), _) => cause.limit(),
-            // Whether it is a defrag or a stall, it has lasted too long by the busy timeout.
-            (Self::Unexplained(..), _) | (_, State::Loading | State::Busy) => Limit::Busy,
+            // It has closed its ports and does not exit.
+            (Self::NotListening { was_bound: true, .. }, _) | (_, State::Loading | State::Busy) => {
+                Limit::Busy
+            }
             (_, State::Stalled | State::Wedged) => Limit::Stall,
             _ => Limit::None,
         }

@@ -4,8 +4,9 @@ use std::fmt;
 
 use humantime::format_duration;
 
-use super::reason::{Reason, Symptom};
-use crate::model::{Contact, DeclaredWork};
+use super::reason::{Doubt, Reason, Symptom};
+use super::work::Work;
+use crate::model::{Contact, DeclaredWork, OutOfDates};
 
 impl Reason {
     pub fn summary(&self) -> String {
@@ -35,12 +36,15 @@ impl Reason {
             Self::Declared(DeclaredWork::ReceivingSnapshot) => "receiving a snapshot from the leader".into(),
             Self::CatchingUp => "behind, but still applying entries".into(),
             Self::Joining(symptom) => format!("joining the cluster: {symptom}"),
-            Self::Computing(symptom) => format!("burning CPU, as on an expensive request; {symptom}"),
-            Self::Frozen => "its ports are bound and none answers: the process is frozen".into(),
+            Self::Working(Work::Cpu, symptom) => {
+                format!("burning CPU, as on an expensive request; {symptom}")
+            }
+            Self::Working(_, symptom) => format!("waiting for a disk that is slow and moves; {symptom}"),
+            Self::Stuck(Symptom::Silent) => format!("{}: the process is frozen", Symptom::Silent),
             Self::FrozenOrLoading => "silent: frozen, or loading its data".into(),
             Self::Stuck(symptom) => format!("{symptom}, and nothing explains it"),
             Self::WaitsForPeer { peer, cause } => format!(
-                "most voters stalled together, so this one waits until a restart has cured {peer}: {cause}"
+                "restarting the stalled voters together would cost quorum, so this one waits until a restart has cured {peer}: {cause}"
             ),
             Self::StallTimeout(timeout, cause) | Self::BusyTimeout(timeout, cause) => {
                 let flag = if matches!(self, Self::StallTimeout(..)) { "stall" } else { "busy" };
@@ -62,11 +66,16 @@ impl Reason {
                 format!("has a leader, but receives no entries from it{}", doubt.unwrap_or_default())
             }
             Self::ReadsWork => "serializable and linearizable reads work".into(),
-            Self::Unexplained(symptom, error) => {
-                let lacking = error.as_ref().map_or("more of etcd's metrics".into(), |(url, error)| {
-                    format!("etcd's metrics ({url}/metrics: {error})")
-                });
-                format!("{symptom}; cannot tell a defrag from a stall without {lacking}")
+            Self::TakesNoConnection => "it takes no new connection on its client port".into(),
+            Self::ServerCertificate(OutOfDates::Expired) => {
+                "new clients cannot connect: its certificate has expired".into()
+            }
+            Self::ServerCertificate(OutOfDates::NotYetValid) => {
+                "new clients cannot connect: its certificate is not valid yet".into()
+            }
+            Self::Unexplained(symptom, doubt) => format!("{symptom}; {doubt}"),
+            Self::NotListening { pid, addresses, .. } => {
+                format!("etcd runs as process {pid}, but nothing listens on {}", addresses.join(", "))
             }
             Self::NoEvidence => {
                 "no fresh evidence: the sidecar has just started, or was paused or starved".into()
@@ -88,6 +97,10 @@ impl Reason {
     fn advice(&self) -> Option<&'static str> {
         Some(match self {
             Self::NothingListens(_) => "start etcd, or correct these addresses",
+            Self::NotListening { .. } => "unless it is starting or stopping, correct these addresses",
+            Self::TakesNoConnection => "close idle clients, or raise etcd's limit on open files",
+            Self::ServerCertificate(_) => "renew the certificate, or correct the clock",
+            Self::Stuck(Symptom::Silent) => return None,
             Self::Stuck(_) => "look at its disk and its log output",
             Self::Corrupt(_) => {
                 "replace its data and run `etcdctl alarm disarm`, or probe with ?exclude=CORRUPT"
@@ -117,6 +130,26 @@ impl fmt::Display for Symptom {
             Self::BackendHangs => "serializable reads hang",
             Self::NotApplying => "linearizable reads hang: committed entries are not being applied",
             Self::RaftStopped => "linearizable reads hang: its raft loop has stopped sending",
+            Self::ReadsLost => "linearizable reads hang: it has caught up, and never answers them",
+            Self::MissedElection => "linearizable reads hang: its raft loop has stopped in an election",
+            Self::Silent => "its ports are bound and none answers",
         })
+    }
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const UNSEEN: &str = "cannot tell work from a stall without seeing etcd's process";
+        match self {
+            Self::FewReadings => f.write_str("reading its threads, to tell work from a stall"),
+            Self::NoMetrics(error) => {
+                f.write_str(
+                    "cannot tell a defrag from a stall without seeing etcd's process or its metrics",
+                )?;
+                error.iter().try_for_each(|(url, error)| write!(f, " ({url}/metrics: {error})"))
+            }
+            Self::NoWitness => write!(f, "{UNSEEN}, since no peer got past the same entries with ease"),
+            Self::SlowDisk => write!(f, "{UNSEEN}, since its disk was slow before"),
+        }
     }
 }

@@ -2,11 +2,23 @@
 
 use super::assessment::Assessment;
 use super::classify;
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Peers};
 use super::view::View;
-use crate::model::{MemberSample, Observation, Policy, Port, Sample, Stamped, Time};
+use crate::model::{MemberSample, Observation, Policy, Port, Process, Sample, Stamped, Threads, Time};
+
+/// What is known besides the member's own replies.
+#[derive(Default)]
+pub struct Witnesses {
+    pub peers_serve: bool,
+    pub process: Option<Process>,
+    pub threads: Vec<Stamped<Threads>>,
+}
 
 pub fn assess(sample: &MemberSample) -> Assessment {
+    assess_with(sample, Witnesses::default())
+}
+
+pub fn assess_with(sample: &MemberSample, witnesses: Witnesses) -> Assessment {
     let address = |port| sample.ports.contains_key(&port).then(|| format!("its {} port", port.name()));
     let timeout = sample.timeout.min(*Policy::DURATIONS.end());
     let policy = Policy {
@@ -20,7 +32,8 @@ pub fn assess(sample: &MemberSample) -> Assessment {
     let status = sample.status.iter().map(|Stamped { at, value }| (*at, Observation::Status(value.clone())));
     let scrapes =
         sample.scrapes.iter().map(|Stamped { at, value }| (*at, Observation::Scrape(Ok(value.clone()))));
-    let mut timed: Vec<_> = status.chain(scrapes).collect();
+    let threads = witnesses.threads.into_iter().map(|it| (it.at, Observation::Threads(Some(it.value))));
+    let mut timed: Vec<_> = status.chain(scrapes).chain(threads).collect();
     timed.sort_by_key(|(at, _)| *at);
     let (began, now) = (Time(0), timed.last().map_or(Time(0), |(at, _)| *at));
 
@@ -33,11 +46,12 @@ pub fn assess(sample: &MemberSample) -> Assessment {
             [Observation::HttpAlarms(Ok(alarms.clone())), Observation::Serializable(Ok(()))]
         }))
         .chain(sample.linearizable.clone().map(Observation::Linearizable));
-    let mut evidence = Evidence { is_single_sample: true, ..Evidence::default() };
+    let mut evidence = Evidence { is_single_sample: true, process: witnesses.process, ..Evidence::default() };
     for (at, observation) in untimed.map(|observation| (now, observation)).chain(timed) {
         evidence.status_stands_in = true;
         evidence.record(&Sample { began, observation }, at, &policy);
     }
+    evidence.record_peers(Peers { serve: witnesses.peers_serve, ..Peers::default() }, now, now);
     let view = View { evidence: &evidence, policy: &policy, now };
     Assessment::new(view, classify::reads(view))
 }

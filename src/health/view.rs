@@ -1,9 +1,10 @@
 //! The evidence as it stands at one moment, with whatever has gone stale left out.
 
-use super::evidence::{Evidence, Role};
+use super::evidence::{Evidence, Peers, Role};
 use super::reason::ScrapeError;
 use super::replies::Read;
-use crate::model::{Contact, Policy, Port, Stamped, Time};
+use super::work::Work;
+use crate::model::{Contact, Policy, Port, Process, ProcessId, Scrape, Stamped, Time};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -41,6 +42,11 @@ impl<'a> View<'a> {
         self.fresh(&self.evidence.role).copied()
     }
 
+    pub fn scrape(&self) -> Option<&'a Scrape> {
+        let (at, scrape) = self.evidence.activity.last()?;
+        (self.now - at <= self.policy.freshness()).then_some(scrape)
+    }
+
     pub fn is_learner(&self) -> bool {
         self.role().is_some_and(|role| role.is_learner) || self.linearizable() == Some(Read::Learner)
     }
@@ -48,6 +54,38 @@ impl<'a> View<'a> {
     /// Whether that happened while the read that just timed out was waiting.
     pub fn just_now(&self, event: Option<Time>) -> bool {
         event.is_some_and(|at| self.now - at < self.policy.timeout)
+    }
+
+    pub fn raft_is_quiet(&self) -> bool {
+        self.evidence.activity.raft_is_quiet(self.now, self.policy)
+    }
+
+    pub fn peers(&self) -> Option<Peers> {
+        let Stamped { at, value } = self.evidence.peers.as_ref()?;
+        (self.now - *at <= self.policy.interval + self.policy.longest_snapshot()).then_some(*value)
+    }
+
+    /// A read has no entry left to wait for, and still gets no reply.
+    pub fn loses_reads(&self) -> bool {
+        self.evidence.has_unanswered_read && self.peers().is_some() && self.evidence.has_caught_up
+    }
+
+    pub fn process(&self) -> Option<ProcessId> {
+        if let Some(Process::Found(id)) = self.evidence.process { Some(id) } else { None }
+    }
+
+    /// `None` where the threads do not tell.
+    pub fn work(&self) -> Option<Work> {
+        let wal_share = self.evidence.activity.wal_share(self.now, self.policy);
+        self.evidence.threads.work(self.now, self.policy.timeout, wal_share)
+    }
+
+    pub fn has_held_thread(&self) -> bool {
+        self.evidence.threads.held_for(self.now, self.policy.timeout).is_some()
+    }
+
+    pub fn has_defrag_file(&self) -> bool {
+        self.fresh(&self.evidence.defrag_file) == Some(&true)
     }
 
     pub fn scrape_error(&self) -> ScrapeError {

@@ -16,7 +16,7 @@ use axum::{Json, Router};
 use crate::app::App;
 use crate::health::Probe;
 use crate::output::{self, page, statusz};
-pub use probes::{ENDPOINT_HEADER, REASON_CODE_HEADER, VERDICT_HEADER};
+pub use probes::{ENDPOINT_HEADER, REASON_CODE_HEADER, UNSEEN_HEADER, VERDICT_HEADER};
 use query::Query;
 pub use server::{bind, serve};
 

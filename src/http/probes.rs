@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde::Serialize;
 
 use super::query::Query;
@@ -12,6 +12,8 @@ use crate::health::{Check, Outcome, Probe};
 /// Carries the state and its reason, and tells `etcd-vitals probe` that a sidecar has answered.
 pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
 pub const REASON_CODE_HEADER: &str = "etcd-vitals-reason-code";
+/// Present when a restart depends on a process that the sidecar cannot see.
+pub const UNSEEN_HEADER: &str = "etcd-vitals-depends-on-process";
 /// Says which member the verdict is about.
 pub const ENDPOINT_HEADER: &str = "etcd-vitals-endpoint";
 
@@ -46,6 +48,9 @@ fn answer(probe: Probe, checks: &[Check], verdict: &Verdict, query: &Query) -> R
     }
     let reason = &verdict.health.reason;
     let header = [(VERDICT_HEADER, reason.summary()), (REASON_CODE_HEADER, reason.code().into())];
+    let header = AppendHeaders(
+        header.into_iter().chain(verdict.health.depends_on_process.then(|| (UNSEEN_HEADER, "true".into()))),
+    );
     if failed {
         (StatusCode::SERVICE_UNAVAILABLE, header, format!("{body}{} check failed\n", probe.name()))
             .into_response()

@@ -5,6 +5,7 @@
 mod cluster;
 mod policy;
 mod port;
+mod process;
 mod replies;
 mod sample;
 mod time;
@@ -12,6 +13,7 @@ mod time;
 pub use cluster::*;
 pub use policy::*;
 pub use port::*;
+pub use process::*;
 pub use replies::*;
 pub use sample::*;
 pub use time::*;

@@ -89,9 +89,10 @@ pub struct Scrape {
     pub send_failures: u64,
     pub wal_syncs: Timing,
     pub backend_commits: Timing,
-    pub cpu_millis: Option<u64>,
-    /// How often the page has been served, to anyone.
-    pub scrapes: u64,
+    /// Of raft's own messages, from all peers.
+    pub received_bytes: u64,
+    pub open_descriptors: Option<u64>,
+    pub max_descriptors: Option<u64>,
     /// In milliseconds since 1970.
     pub start_time: Option<u64>,
     pub db_size: Option<u64>,
@@ -123,6 +124,13 @@ pub enum DeclaredWork {
 }
 
 impl Scrape {
+    /// etcd keeps 150 descriptors for itself, and accepts no client beyond that.
+    pub fn is_at_connection_limit(&self) -> bool {
+        self.open_descriptors
+            .zip(self.max_descriptors)
+            .is_some_and(|(open, max)| max.saturating_sub(open) <= 150)
+    }
+
     pub fn work(&self) -> Option<DeclaredWork> {
         let work = [
             (self.defragmenting == Some(true), DeclaredWork::Defrag),

@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Alarm, ClusterSnapshot, Contact, GrpcError, HttpCheck, HttpError, Port, Scrape, Status, Time, named,
+    Alarm, Clues, ClusterSnapshot, Contact, GrpcError, HttpCheck, HttpError, Port, Process, ProcessId,
+    Scrape, Status, Threads, Time, named,
 };
 
 named!(
@@ -22,10 +23,14 @@ pub enum Source {
     HttpFallback(Call),
     Scrape,
     Port(Port),
+    NewConnection,
+    Process,
+    Threads,
+    DefragFile,
     Cluster,
 }
 
-/// One piece of work for the collectors. It ends in exactly one sample.
+/// One piece of work for the collectors. It ends in one sample of its source.
 #[derive(Clone, Debug)]
 pub enum Task {
     Grpc {
@@ -35,6 +40,11 @@ pub enum Task {
     HttpFallback(Call),
     Scrape,
     CheckPort(Port),
+    /// To the client port, as a new client would.
+    Connect,
+    FindProcess(Clues),
+    ReadThreads(ProcessId),
+    FindDefragFile(Option<ProcessId>),
     /// `thorough` asks every port of every member, and scrapes them all.
     Cluster {
         thorough: bool,
@@ -62,11 +72,27 @@ pub enum Observation {
     HttpLinearizable(Result<HttpCheck, HttpError>),
     HttpAlarms(Result<Vec<Alarm>, HttpError>),
     Scrape(Result<Scrape, HttpError>),
+    /// Whether a linearizable read that outlasted its timeout is still without any reply, even an error.
+    Unanswered(bool),
+    NewConnection(Contact),
+    /// Whether the client port's certificate is within its dates.
+    ServerCertificate(Result<(), OutOfDates>),
+    Process(Process),
+    /// `None` if the process has gone.
+    Threads(Option<Threads>),
+    DefragFile(bool),
     Cluster(Arc<ClusterSnapshot>),
     Login(Result<(), GrpcError>),
     Expiry(Certificate, SystemTime),
     /// Trouble with our own credentials, or its end.
     Notice(Topic, Option<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OutOfDates {
+    Expired,
+    NotYetValid,
 }
 
 named!(Certificate { Client = "client", Ca = "ca", Server = "server" });
@@ -85,7 +111,12 @@ impl Observation {
             Self::HttpLinearizable(_) => Source::HttpFallback(Call::Linearizable),
             Self::HttpAlarms(_) => Source::HttpFallback(Call::Status),
             Self::Scrape(_) => Source::Scrape,
+            Self::NewConnection(_) => Source::NewConnection,
+            Self::Process(_) => Source::Process,
+            Self::Threads(_) => Source::Threads,
+            Self::DefragFile(_) => Source::DefragFile,
             Self::Cluster(_) => Source::Cluster,
+            Self::Unanswered(_) | Self::ServerCertificate(_) => return None,
             Self::Disconnected | Self::Login(_) | Self::Expiry(..) | Self::Notice(..) => return None,
         })
     }

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::counters::{Counters, opts};
 use crate::findings::Problem;
 use crate::health::{Probe, State};
-use crate::model::{AlarmKind, Certificate};
+use crate::model::{AlarmKind, Certificate, Process};
 use crate::report::Report;
 
 pub fn render(counters: &Counters, report: &Report) -> Result<String> {
@@ -73,6 +73,11 @@ pub fn render(counters: &Counters, report: &Report) -> Result<String> {
             "tasks",
             "The sidecar's own live tasks.",
             Handle::try_current().ok().map(|runtime| runtime.metrics().num_alive_tasks() as u64),
+        ),
+        (
+            "process_visible",
+            "1 if the sidecar sees etcd's process.",
+            Some(matches!(verdict.health.process, Some(Process::Found(_))).into()),
         ),
         ("db_size_bytes", "The size of the database file; 0 if not known.", facts.db_size),
         ("db_in_use_bytes", "The part of it in use; 0 if not known.", facts.db_in_use),

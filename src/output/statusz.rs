@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::json::{self, FindingJson, id, time};
 use super::members::Table;
 use crate::health::{Check, Probe, State};
-use crate::model::AlarmKind;
+use crate::model::{AlarmKind, Process};
 use crate::report::Report;
 
 #[derive(Serialize)]
@@ -21,6 +21,7 @@ pub struct Statusz<'a> {
     warnings: Vec<String>,
     findings: Vec<FindingJson<'a>>,
     second_hand: bool,
+    process: ProcessJson<'a>,
     member: Member<'a>,
     cluster: Option<Table<'a>>,
     transitions: Vec<Transition>,
@@ -53,6 +54,14 @@ struct Member<'a> {
 }
 
 #[derive(Serialize)]
+struct ProcessJson<'a> {
+    visible: bool,
+    pid: Option<i32>,
+    embedded_in: Option<&'a str>,
+    note: Option<String>,
+}
+
+#[derive(Serialize)]
 struct Alarm {
     alarm: AlarmKind,
     member_id: Option<String>,
@@ -65,6 +74,23 @@ struct Transition {
     state: State,
     reason: String,
     reason_code: &'static str,
+}
+
+fn process(process: Option<&Process>) -> ProcessJson<'_> {
+    const HENCE: &str = "so the verdict goes by the peers, and leaves etcd running in doubt";
+    let (pid, embedded_in, note) = match process {
+        Some(Process::Found(id) | Process::NotListening(id)) => (Some(id.pid), None, None),
+        Some(Process::Embedded(name)) => {
+            (None, Some(&**name), Some(format!("etcd is embedded in {name}, {HENCE}")))
+        }
+        Some(Process::NotVisible) => (
+            None,
+            None,
+            Some(format!("no etcd process is visible, {HENCE}; in a pod, set shareProcessNamespace")),
+        ),
+        None => (None, None, None),
+    };
+    ProcessJson { visible: pid.is_some(), pid, embedded_in, note }
 }
 
 pub fn render(report: &Report) -> Statusz<'_> {
@@ -99,6 +125,7 @@ pub fn render(report: &Report) -> Statusz<'_> {
             .map(|(finding, since)| json::finding(finding, Some(*since)))
             .collect(),
         second_hand: verdict.uses_http_fallback,
+        process: process(health.process.as_ref()),
         member: Member {
             id: facts.member_id.map(id),
             cluster_id: facts.cluster_id.map(id),

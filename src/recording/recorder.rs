@@ -43,6 +43,11 @@ impl Recorder {
         {
             self.begin_segment(engine, at);
         }
+        while self.segments.get(1).is_some_and(|next| at - next.began >= KEPT)
+            || self.segments.iter().map(|segment| segment.bytes).sum::<usize>() > MAX_BYTES
+        {
+            self.segments.pop_front();
+        }
         let verdict = engine.step(sample, at);
         let state = Some(verdict.state()).filter(|state| self.state.replace(*state) != Some(*state));
         self.open.extend(b",\n");
@@ -62,11 +67,6 @@ impl Recorder {
             steps: [].into(),
             bytes: 0,
         });
-        while self.segments.get(1).is_some_and(|next| at - next.began >= KEPT)
-            || self.segments.iter().map(|segment| segment.bytes).sum::<usize>() > MAX_BYTES
-        {
-            self.segments.pop_front();
-        }
     }
 
     /// The recording, a segment at a time, so that a slow reader holds little. `started` is the wall clock at time 0.

@@ -11,6 +11,8 @@ use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use super::admin::{Admin, ROOT_PASSWORD};
+use super::cgroup::Cgroup;
+use super::disk::Disk;
 use super::process::{Process, show_if_failing};
 use super::strace::{Delay, Tracer};
 use super::{free_port, until, until_true, web};
@@ -47,6 +49,8 @@ pub struct Member {
     // In the order of dropping: a traced process cannot be reaped until its tracer is gone.
     tracer: Option<Tracer>,
     process: Option<Process>,
+    pub cgroup: Option<Cgroup>,
+    pub disk: Option<Disk>,
     pub folder: TempDir,
     pub name: String,
     pub client_url: String,
@@ -64,6 +68,8 @@ pub struct Member {
     pub undrained_log: bool,
     /// Auth is on, so the test logs in as root.
     pub auth: bool,
+    /// Its limit on open files.
+    pub descriptors: Option<u32>,
 }
 
 impl Member {
@@ -73,6 +79,8 @@ impl Member {
         Self {
             tracer: None,
             process: None,
+            cgroup: None,
+            disk: None,
             folder: tempfile::Builder::new().prefix("etcd-vitals-").tempdir().unwrap(),
             name: name.into(),
             admin_url: client_url.clone(),
@@ -85,6 +93,7 @@ impl Member {
             group: None,
             undrained_log: false,
             auth: false,
+            descriptors: None,
         }
     }
 
@@ -159,7 +168,8 @@ impl Member {
         assert!(self.process.is_none(), "{} already runs", self.name);
         let log = std::fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", r#"read -r go && exec "$0" "$@""#]).arg(etcd_bin());
+        let limit = self.descriptors.map(|count| format!("ulimit -n {count} && ")).unwrap_or_default();
+        command.args(["-c", &format!(r#"read -r go && {limit}exec "$0" "$@""#)]).arg(etcd_bin());
         command.args(if self.bare { Vec::new() } else { self.usual_flags() }).args(&self.flags);
         command.env_clear().envs(self.env.clone()).current_dir(self.folder.path());
         command.stdin(Stdio::piped()).stdout(Stdio::null());
@@ -168,6 +178,7 @@ impl Member {
             command.gid(group);
         }
         self.process = Some(Process::spawn(&mut command));
+        self.cgroup.iter().for_each(|cgroup| cgroup.add(self.process().pid()));
         if let Some(delay) = delay {
             self.delay(delay);
         }
@@ -191,6 +202,9 @@ impl Member {
         if let Some(process) = &self.process {
             process.signal(Signal::SIGKILL);
         }
+        // A thread that waits for a disk cannot die.
+        self.disk.iter().for_each(Disk::thaw);
+        self.cgroup.iter().for_each(Cgroup::lift_limits);
         (self.tracer, self.process) = (None, None);
     }
 

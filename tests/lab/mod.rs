@@ -1,14 +1,19 @@
 //! Real etcd members, real sidecars and real faults, for the tests and the demo.
 
 pub mod admin;
+pub mod cgroup;
 pub mod cluster;
+pub mod disk;
 pub mod faults;
 #[allow(dead_code)] // Only for the tests of the manifests.
 pub mod kubeadm;
+pub mod load;
 pub mod member;
 pub mod network;
 pub mod pki;
 pub mod process;
+#[allow(dead_code)] // The suite takes only a sample.
+pub mod production;
 pub mod sidecar;
 pub mod strace;
 pub mod stuck_sync;

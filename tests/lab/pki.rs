@@ -48,6 +48,18 @@ impl Pki {
         self.openssl(&format!("x509 -req -in {name}.csr {signer} -days {days} {extensions} -out {name}.crt"));
     }
 
+    /// Signs the same key anew, valid from the start of one year to the start of another.
+    pub fn issue_for_years(&self, name: &str, [from, to]: [u32; 2], extensions: &str) {
+        self.write("extensions", extensions);
+        self.write("index", "");
+        self.write("ca.cnf", "[ca]\ndefault_ca=c\n[c]\ndatabase=index\npolicy=p\n[p]\ncommonName=supplied\n");
+        self.openssl(&format!(
+            "ca -batch -notext -config ca.cnf -outdir . -md sha256 -rand_serial -cert ca.crt -keyfile ca.key \
+             -in {name}.csr -extfile extensions -startdate {from}0101000000Z -enddate {to}0101000000Z -out new.crt"
+        ));
+        std::fs::rename(self.path("new.crt"), self.path(&format!("{name}.crt"))).unwrap();
+    }
+
     /// Replaces a client's certificate with one that has run out.
     pub fn expire(&self, name: &str) {
         self.issue(name, "ca", 0, CLIENT);

@@ -27,7 +27,7 @@ fn codes(state: &str) -> [u16; 3] {
         "down" | "wedged" => [503, 503, 503],
         "loading" => [503, 200, 503],
         "serving" => [200, 200, 200],
-        "busy" | "stalled" | "corrupt" | "learner" | "no_quorum" | "unknown" => [200, 200, 503],
+        "busy" | "stalled" | "corrupt" | "learner" | "no_quorum" | "unfit" | "unknown" => [200, 200, 503],
         _ => panic!("no such state: {state}"),
     }
 }
@@ -50,6 +50,23 @@ pub fn serve() -> Command {
         command.arg(format!("--{flag}={}ms", value.as_millis()));
     }
     command
+}
+
+/// The same command as root with no capability, which is how the kubeadm patch runs the sidecar.
+pub fn unprivileged(command: &Command) -> Command {
+    wrapped(command, "setpriv", &["--bounding-set=-all", "--inh-caps=-all", "--pdeathsig=KILL"])
+}
+
+/// The same command where it sees no other process, as in a pod without `shareProcessNamespace`.
+pub fn blind(command: &Command) -> Command {
+    wrapped(command, "unshare", &["--pid", "--mount-proc", "--kill-child"])
+}
+
+pub fn wrapped(command: &Command, program: &str, flags: &[&str]) -> Command {
+    let mut wrapper = Command::new(format!("/usr/bin/{program}"));
+    wrapper.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    wrapper.args(flags).arg(command.get_program()).args(command.get_args());
+    wrapper
 }
 
 pub fn url_flags(member: &Member) -> [String; 3] {

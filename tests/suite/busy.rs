@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::lab::cluster::Cluster;
 use crate::lab::member::Member;
-use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, serve, url_flags};
+use crate::lab::network::Network;
+use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, blind, serve, url_flags};
 use crate::lab::strace::Delay;
 use crate::lab::{endure, faults, until_true};
 
@@ -46,13 +47,20 @@ fn a_defrag_that_queued_behind_another_is_busy() {
 }
 
 #[test]
-fn a_defrag_that_cannot_be_seen_is_not_taken_for_a_stall() {
+fn a_defrag_that_no_scrape_shows_is_not_taken_for_a_stall() {
+    let Some(_network) = Network::private() else { return };
     let mut member = Member::single(|_| ());
-    let sidecar =
-        Sidecar::with(&member, &[format!("--metrics-url=http://127.0.0.1:{}", crate::lab::free_port())]);
-    sidecar.expect_serving();
+    let mut command = serve();
+    command
+        .args(url_flags(&member))
+        .arg(format!("--metrics-url=http://127.0.0.1:{}", crate::lab::free_port()));
+    let sidecars = [Sidecar::start(&mut blind(&command)), Sidecar::start(&mut command)];
+    sidecars.iter().for_each(Sidecar::expect_serving);
+    let livez = sidecars[1].watch("/livez");
     member.start_defrag();
-    sidecar.expect_lasting("unknown", "cannot tell a defrag from a stall");
+    sidecars[0].expect_lasting("unknown", "cannot tell a defrag from a stall");
+    sidecars[1].expect("busy", "defragmenting");
+    livez.assert_never_failed();
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::model::*;
 
 #[test]
 fn a_stall_becomes_a_wedge_within_its_window() {
-    for situation in [Frozen, StuckDb, StuckWal] {
+    for situation in [Frozen, StuckDb, HiddenStuckDb, StuckOnLock, StuckWal, StuckOnVote] {
         let second = Model::healthy().live(situation, 100).unwrap();
         assert!((60..67).contains(&second), "{situation:?} at {second}");
     }
@@ -15,7 +15,7 @@ fn a_stall_becomes_a_wedge_within_its_window() {
 
 #[test]
 fn work_with_a_standing_index_gets_the_busy_timeout() {
-    for situation in [Loading, Defrag, HiddenDefrag, Snapshot, ExpensiveTxn] {
+    for situation in [Loading, Defrag, HiddenDefrag, Snapshot, ExpensiveTxn, SlowDisk] {
         let second = Model::healthy().live(situation, 1900).unwrap();
         assert!((1799..1807).contains(&second), "{situation:?} at {second}");
     }
@@ -58,34 +58,48 @@ fn a_slow_heartbeat_is_not_a_stopped_raft_loop() {
 }
 
 #[test]
-fn the_cost_of_other_scrapers_is_not_work() {
-    let mut model = Model::healthy();
-    model.scrapes_a_second = 10;
-    assert!(model.live(StuckDb, 70).is_some());
+fn turning_clients_away_is_not_work() {
+    for (situation, client_load) in [(StuckOnLock, 0.7), (StuckDb, 1.0), (StuckWal, 1.0)] {
+        let mut model = Model::healthy();
+        model.client_load = client_load;
+        assert!(model.live(situation, 67).is_some(), "{situation:?}");
+    }
 }
 
 #[test]
 fn a_garbage_collection_neither_delays_nor_ends_a_wedge() {
     let mut model = Model::healthy();
-    model.live(StuckWal, 30);
-    model.burn_cpu(2000);
-    assert!(model.live(StuckWal, 37).is_some());
+    model.live(StuckOnLock, 30);
+    model.computes_until = model.now + seconds(4);
+    assert!(model.live(StuckOnLock, 37).is_some());
     for _ in 0..5 {
-        model.live(StuckWal, 110);
-        model.burn_cpu(5000);
-        model.live(StuckWal, 1);
+        model.live(StuckOnLock, 110);
+        model.computes_until = model.now + seconds(5);
+        model.live(StuckOnLock, 4);
         assert_eq!(model.verdict.state(), State::Busy);
-        model.live(StuckWal, 4);
+        model.live(StuckOnLock, 4);
         assert_eq!(model.verdict.state(), State::Wedged);
     }
 }
 
 #[test]
-fn work_that_comes_in_bursts_is_not_a_stall() {
-    let mut model = Model::healthy();
-    for _ in 0..40 {
-        assert_eq!(model.live(StuckDb, 20), None);
-        model.burn_cpu(2500);
+fn work_that_comes_in_long_bursts_is_not_a_stall() {
+    for work in [ExpensiveTxn, SlowDisk] {
+        let mut model = Model::healthy();
+        for _ in 0..20 {
+            assert_eq!(model.live(StuckOnLock, 20).or(model.live(work, 25)), None, "{work:?}");
+        }
+    }
+}
+
+#[test]
+fn without_the_process_only_what_the_peers_got_past_is_a_stall() {
+    for (situation, seconds) in [(StuckDb, 60), (StuckWal, 60), (ExpensiveTxn, 1799), (HiddenStuckDb, 1799)] {
+        let mut model = Model::new(policy(true, true));
+        model.sees_process = false;
+        model.live(Healthy, 10);
+        let second = model.live(situation, 1900).unwrap();
+        assert!((seconds..seconds + 8).contains(&second), "{situation:?} at {second}");
     }
 }
 

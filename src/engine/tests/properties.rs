@@ -23,8 +23,9 @@ const HARMLESS: &[Situation] = &[
     Snapshot,
     ExpensiveTxn,
     CatchingUp,
+    SlowDisk,
 ];
-const STUCK: &[Situation] = &[Frozen, StuckDb, StuckWal];
+const STUCK: &[Situation] = &[Frozen, StuckDb, HiddenStuckDb, StuckOnLock, StuckWal, StuckOnVote];
 
 fn history(situations: &[Situation], longest: u64) -> impl Strategy<Value = Vec<(Situation, u64)>> + use<> {
     prop::collection::vec((select(situations.to_vec()), prop_oneof![1..6u64, 1..longest]), 0..8)
@@ -64,9 +65,12 @@ fn observation() -> impl Strategy<Value = Observation> {
             let alarms = corrupt.then_some(Alarm { kind: AlarmKind::Corrupt, member_id: None }).into_iter().collect();
             Observation::Status(Ok(Status { leader_id: led.into(), is_learner, committed, applied, alarms, ..Status::default() }))
         }),
-        2 => any::<(bool, Option<bool>, u64, Option<u64>)>().prop_map(|(has_leader, defragmenting, sent, cpu_millis)| {
-            Observation::Scrape(Ok(Scrape { has_leader, defragmenting, sent_bytes: [(1, sent)].into(), cpu_millis, ..Scrape::default() }))
+        2 => any::<(bool, Option<bool>, u64, u64)>().prop_map(|(has_leader, defragmenting, sent, received_bytes)| {
+            Observation::Scrape(Ok(Scrape { has_leader, defragmenting, sent_bytes: [(1, sent)].into(), received_bytes, ..Scrape::default() }))
         }),
+        1 => select(vec![Process::NotVisible, Process::Found(ProcessId { pid: 1, start_ticks: 1 })]).prop_map(Observation::Process),
+        4 => any::<bool>().prop_map(|runnable| Observation::Threads(Some(Threads { runnable, ..Threads::default() }))),
+        1 => select(vec![Ok(()), Err(OutOfDates::Expired)]).prop_map(Observation::ServerCertificate),
     ]
 }
 
@@ -74,8 +78,9 @@ proptest! {
     #![proptest_config(crate::seeded())]
 
     #[test]
-    fn no_history_that_only_lacks_a_leader_fails_livez(urls: (bool, bool), history in history(WAITING, 2500)) {
+    fn no_history_that_only_lacks_a_leader_fails_livez(urls: (bool, bool), sees_process: bool, history in history(WAITING, 2500)) {
         let mut model = model_after(urls, &[]);
+        model.sees_process = sees_process;
         for (situation, seconds) in history {
             prop_assert_eq!(model.live(situation, seconds), None, "{}", model.verdict.health.reason);
         }

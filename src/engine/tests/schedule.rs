@@ -20,7 +20,9 @@ fn a_healthy_member_gets_one_read_and_one_status_an_interval_and_little_else() {
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Grpc { call: Call::Serializable, .. })), 0);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Scrape)), 2);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::CheckPort(_))), 0);
-    assert_eq!(asked(Healthy, |task| matches!(task, Task::Cluster { thorough: false, .. })), 6);
+    assert_eq!(asked(Healthy, |task| matches!(task, Task::Cluster { thorough: false, .. })), 2);
+    assert_eq!(asked(Healthy, |task| matches!(task, Task::Connect)), 24);
+    assert_eq!(asked(Healthy, |task| matches!(task, Task::FindProcess(_) | Task::ReadThreads(_))), 0);
 }
 
 #[test]

@@ -22,9 +22,14 @@ pub enum Situation {
     Snapshot,
     ExpensiveTxn,
     CatchingUp,
+    SlowDisk,
     Frozen,
     StuckDb,
+    /// In a compaction or a write-back, so `/metrics` hangs too.
+    HiddenStuckDb,
+    StuckOnLock,
     StuckWal,
+    StuckOnVote,
 }
 use Situation::*;
 
@@ -60,8 +65,12 @@ pub struct Model {
     pub verdict: Verdict,
     /// What raft sends its leader each second, besides keepalives.
     pub raft_bytes: u64,
-    /// By others than the sidecar.
-    pub scrapes_a_second: u64,
+    pub sees_process: bool,
+    /// The share of the time in which a thread is runnable for the clients' sake.
+    pub client_load: f64,
+    /// Until then a thread is always runnable, as in a garbage collection.
+    pub computes_until: Time,
+    random: fastrand::Rng,
     /// Every task that the engine has asked for.
     pub asked: Vec<Task>,
     counters: Scrape,
@@ -80,9 +89,12 @@ impl Model {
             recorder: None,
             now: Time(0),
             raft_bytes: 460,
-            scrapes_a_second: 0,
+            sees_process: true,
+            client_load: 0.3,
+            computes_until: Time(0),
+            random: fastrand::Rng::with_seed(1),
             asked: Vec::new(),
-            counters: Scrape { start_time: Some(0), cpu_millis: Some(0), ..Scrape::default() },
+            counters: Scrape { start_time: Some(0), ..Scrape::default() },
             situation: Stopped,
             link: Link::None,
             running: Vec::new(),
@@ -110,10 +122,6 @@ impl Model {
             None => self.engine.step(sample, self.now),
         };
         self.livez_failed |= !self.verdict.passes(Probe::Livez);
-    }
-
-    pub fn burn_cpu(&mut self, millis: u64) {
-        self.counters.cpu_millis = self.counters.cpu_millis.map(|total| total + millis);
     }
 
     /// Time passes in one step, as it does for a paused sidecar.
@@ -217,7 +225,19 @@ impl Model {
             Task::CheckPort(port) => {
                 (Observation::Port(*port, self.contact(*port)), self.contact(*port) == Contact::Silent)
             }
-            Task::Cluster { .. } => (Observation::Cluster(Default::default()), false),
+            Task::Connect => (Observation::NewConnection(self.contact(Port::Client)), false),
+            Task::FindProcess(_) => {
+                let found = self.process().map_or(Process::NotVisible, Process::Found);
+                (Observation::Process(found), false)
+            }
+            Task::ReadThreads(id) => {
+                (Observation::Threads((self.process() == Some(*id)).then(|| self.threads())), false)
+            }
+            Task::FindDefragFile(id) => (
+                Observation::DefragFile(id.is_some() && matches!(self.situation, Defrag | HiddenDefrag)),
+                false,
+            ),
+            Task::Cluster { .. } => (Observation::Cluster(self.snapshot().into()), false),
             Task::HttpFallback(_) => unreachable!("this etcd refuses no call"),
         };
         if hangs { Err(observation) } else { Ok(observation) }
@@ -230,7 +250,7 @@ impl Model {
             (Learner, Call::Linearizable) => Err(GrpcError::Learner),
             (Healthy | Learner, _) => Ok(()),
             (_, Call::Linearizable) => Err(GrpcError::Hang),
-            (Leaderless | NoEntries | CatchingUp | StuckWal | ExpensiveTxn, _) => Ok(()),
+            (Leaderless | NoEntries | CatchingUp | StuckWal | StuckOnVote | ExpensiveTxn, _) => Ok(()),
             _ => Err(GrpcError::Hang),
         }
     }
@@ -240,21 +260,57 @@ impl Model {
         Status { leader_id: has_leader.into(), is_learner, committed, applied, ..Status::default() }
     }
 
-    fn scrape(&mut self) -> Result<Scrape, HttpError> {
+    fn process(&self) -> Option<ProcessId> {
+        let id = ProcessId { pid: 7, start_ticks: self.counters.start_time? };
+        (self.sees_process && self.situation != Stopped).then_some(id)
+    }
+
+    fn threads(&mut self) -> Threads {
+        let context_switches = match self.situation {
+            SlowDisk => Some(self.now.0),
+            StuckDb | HiddenStuckDb | StuckWal | StuckOnVote => Some(1),
+            _ => None,
+        };
+        let blocked = context_switches.map(|context_switches| BlockedThread {
+            id: 8,
+            context_switches,
+            is_traced: false,
+        });
+        let computes = self.situation == ExpensiveTxn || self.now < self.computes_until;
+        let runnable = self.situation != Frozen && (computes || self.random.f64() < self.client_load);
+        Threads { runnable, blocked: blocked.into_iter().collect() }
+    }
+
+    /// The local member is the first of three, and the others share only the troubles of the whole cluster.
+    fn snapshot(&self) -> ClusterSnapshot {
+        let serve = !matches!(self.situation, Leaderless | ColdStart | ExpensiveTxn);
+        let member = |id| {
+            let (committed, applied) = (self.counters.committed, self.counters.committed);
+            let status = Status { member_id: id, leader_id: 2, committed, applied, ..Status::default() };
+            let sample = MemberSample {
+                ports: [(Port::Client, Contact::Answered)].into(),
+                status: Some(Stamped { at: self.now, value: Ok(status) }),
+                linearizable: Some(if serve && id > 1 { Ok(()) } else { Err(GrpcError::Hang) }),
+                ..MemberSample::default()
+            };
+            (Member { id, ..Member::default() }, sample)
+        };
+        ClusterSnapshot {
+            local_id: Some(1),
+            members: [1, 2, 3].map(member).into(),
+            ..ClusterSnapshot::default()
+        }
+    }
+
+    fn scrape(&self) -> Result<Scrape, HttpError> {
         let port = if self.engine.policy().metrics_address.is_some() { Port::Metrics } else { Port::Client };
         match self.contact(port) {
             Contact::Refused => Err(HttpError::NoConnection(Contact::Refused)),
-            Contact::Answered if self.situation != HiddenDefrag => {
-                self.serve_scrapes(1);
+            Contact::Answered if !matches!(self.situation, HiddenDefrag | HiddenStuckDb) => {
                 Ok(self.counters.clone())
             }
             _ => Err(HttpError::Silent),
         }
-    }
-
-    fn serve_scrapes(&mut self, count: u64) {
-        self.counters.scrapes += count;
-        self.burn_cpu(12 * count);
     }
 
     /// By one second.
@@ -267,18 +323,19 @@ impl Model {
             CatchingUp => {
                 (counters.committed, counters.applied) = (counters.committed + 2, counters.applied + 1)
             }
-            StuckDb | ExpensiveTxn => counters.committed += 1,
-            Leaderless | ColdStart | NoEntries | StuckWal => counters.applied = counters.committed,
+            StuckDb | StuckOnLock | SlowDisk | ExpensiveTxn => counters.committed += 1,
+            Leaderless | ColdStart | NoEntries | StuckWal | StuckOnVote => {
+                counters.applied = counters.committed
+            }
             _ => {}
         }
         *counters.sent_bytes.entry(1).or_default() +=
-            35 + if situation == StuckWal { 0 } else { self.raft_bytes };
+            35 + if matches!(situation, StuckWal | StuckOnVote) { 0 } else { self.raft_bytes };
         *counters.sent_bytes.entry(2).or_default() += 35;
-        counters.has_leader = !matches!(situation, Leaderless | ColdStart);
+        counters.has_leader = !matches!(situation, Leaderless | ColdStart | StuckOnVote);
+        counters.received_bytes += if matches!(situation, Leaderless | ColdStart) { 0 } else { 460 };
         counters.is_learner = situation == Learner;
         counters.defragmenting = Some(situation == Defrag);
         counters.applying_snapshot = situation == Snapshot;
-        self.burn_cpu(if situation == ExpensiveTxn { 650 } else { 10 });
-        self.serve_scrapes(self.scrapes_a_second);
     }
 }

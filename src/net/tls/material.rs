@@ -86,9 +86,17 @@ pub fn can_be_root(certificate: &X509Certificate) -> bool {
     certificate.is_ca() || certificate.version() == X509Version::V1
 }
 
-pub fn first_expiry(chain: &[CertificateDer]) -> Option<SystemTime> {
-    let seconds = chain.iter().filter_map(|der| Some(parse(der)?.validity().not_after.timestamp())).min()?;
-    Some(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.try_into().unwrap_or(0)))
+pub type Dates = std::ops::RangeInclusive<SystemTime>;
+
+pub fn dates(der: &CertificateDer) -> Option<Dates> {
+    let validity = parse(der)?.validity().clone();
+    let [from, to] = [validity.not_before, validity.not_after]
+        .map(|time| SystemTime::UNIX_EPOCH + Duration::from_secs(time.timestamp().try_into().unwrap_or(0)));
+    Some(from..=to)
+}
+
+fn first_expiry(chain: &[CertificateDer]) -> Option<SystemTime> {
+    chain.iter().filter_map(dates).map(|dates| *dates.end()).min()
 }
 
 fn certificates(file: &File, text: &str) -> Result<Vec<CertificateDer<'static>>, FileError> {

@@ -22,7 +22,7 @@ use crate::config::{FileError, TlsSettings, Url};
 use crate::model::Certificate;
 use crate::text::one_line;
 pub use material::Files;
-use material::Material;
+use material::{Dates, Material};
 use verify::Verifier;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +40,7 @@ pub struct Tls {
     endpoint: Url,
     provider: Arc<CryptoProvider>,
     material: watch::Sender<Arc<Material>>,
-    server_expiry: watch::Sender<Option<SystemTime>>,
+    server_dates: watch::Sender<Option<Dates>>,
 }
 
 impl Tls {
@@ -52,7 +52,7 @@ impl Tls {
             endpoint,
             provider,
             material: watch::Sender::new(Arc::new(material)),
-            server_expiry: watch::Sender::default(),
+            server_dates: watch::Sender::default(),
         })
     }
 
@@ -70,8 +70,8 @@ impl Tls {
     }
 
     /// Of the certificate that the client port last showed, trusted or not.
-    pub fn server_expiry(&self) -> Option<SystemTime> {
-        *self.server_expiry.borrow()
+    pub fn server_dates(&self) -> Option<Dates> {
+        self.server_dates.borrow().clone()
     }
 
     pub fn expiries(&self) -> Vec<(Certificate, SystemTime)> {
@@ -79,7 +79,7 @@ impl Tls {
         let all = [
             (Certificate::Client, material.client_expiry),
             (Certificate::Ca, material.ca_expiry),
-            (Certificate::Server, self.server_expiry()),
+            (Certificate::Server, self.server_dates().map(|dates| *dates.end())),
         ];
         all.into_iter().filter_map(|(certificate, expiry)| Some((certificate, expiry?))).collect()
     }
@@ -97,7 +97,7 @@ impl Tls {
                 Vec::new()
             },
             algorithms: self.provider.signature_verification_algorithms,
-            expiry: OnceLock::new(),
+            dates: OnceLock::new(),
         });
         let builder = ClientConfig::builder_with_provider(self.provider.clone())
             .with_safe_default_protocol_versions()
@@ -115,8 +115,8 @@ impl Tls {
             config.alpn_protocols = vec![b"h2".to_vec()];
         }
         let result = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-        if let Some(expiry) = verifier.expiry.get().filter(|_| *url == self.endpoint) {
-            self.server_expiry.send_replace(Some(*expiry));
+        if let Some(dates) = verifier.dates.get().filter(|_| *url == self.endpoint) {
+            self.server_dates.send_replace(Some(dates.clone()));
         }
         Ok(Box::new(result?))
     }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
@@ -14,7 +13,7 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::ParsedExtension;
 use x509_parser::time::ASN1Time;
 
-use super::material::{self, Material};
+use super::material::{self, Dates, Material};
 
 /// As many as rustls follows.
 const MAX_INTERMEDIATES: u32 = 6;
@@ -25,7 +24,7 @@ pub struct Verifier {
     /// The names that etcd advertises: we dial loopback, which its certificate may not list.
     pub other_names: Vec<String>,
     pub algorithms: WebPkiSupportedAlgorithms,
-    pub expiry: OnceLock<SystemTime>,
+    pub dates: OnceLock<Dates>,
 }
 
 impl fmt::Debug for Verifier {
@@ -43,8 +42,8 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(expiry) = material::first_expiry(std::slice::from_ref(leaf)) {
-            let _ = self.expiry.set(expiry);
+        if let Some(dates) = material::dates(leaf) {
+            let _ = self.dates.set(dates);
         }
         let Some(trust) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
         let parsed = ParsedCertificate::try_from(leaf)?;

@@ -1,0 +1,50 @@
+//! What the kernel shows of etcd's process.
+
+use serde::{Deserialize, Serialize};
+
+/// The start time tells it from a later process with the same PID.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: i32,
+    pub start_ticks: u64,
+}
+
+/// The result of a search for the process behind the client port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Process {
+    Found(ProcessId),
+    /// An etcd that seems to be this member, and does not listen on its client address.
+    NotListening(ProcessId),
+    /// etcd is a part of the program with this name, whose threads say nothing about etcd.
+    Embedded(String),
+    NotVisible,
+}
+
+/// What the engine knows that helps the search.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clues {
+    /// By etcd's own metrics, in milliseconds since 1970.
+    pub start_time: Option<u64>,
+    /// Something has listened on the client address, so that address is no mistake.
+    pub was_bound: bool,
+}
+
+/// All threads at one instant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Threads {
+    /// One is running, or waits only for a CPU.
+    pub runnable: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<BlockedThread>,
+}
+
+/// In state `D`, as on a disk, or in state `t`, held by a tracer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BlockedThread {
+    pub id: i32,
+    /// Stands still until the thread wakes.
+    pub context_switches: u64,
+    pub is_traced: bool,
+}
