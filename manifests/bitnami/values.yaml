@@ -3,6 +3,9 @@ metrics:
   # A listener of its own answers before first quorum, and needs no login.
   useSeparateEndpoint: true
 
+# etcd's threads tell slow from stuck.
+shareProcessNamespace: true
+
 sidecars:
 - name: etcd-vitals
   image: localhost/etcd-vitals:0.1.0
@@ -21,7 +24,8 @@ sidecars:
     requests: {cpu: 10m, memory: 32Mi}
   securityContext:
     runAsNonRoot: true
-    runAsUser: 1001
+    # As etcd's user, 1001, it could read etcd's keys and data through /proc.
+    runAsUser: 65533
     allowPrivilegeEscalation: false
     readOnlyRootFilesystem: true
     capabilities: {drop: [ALL]}

@@ -25,6 +25,8 @@ services:
   etcd-vitals:
     image: localhost/etcd-vitals:0.1.0
     pull_policy: never
+    # etcd's threads tell slow from stuck. In a namespace shared by the two, the end of one would end the other.
+    pid: host
     command:
     - serve
     - --listen=:2385

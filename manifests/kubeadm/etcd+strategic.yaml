@@ -1,5 +1,7 @@
 # Adds etcd-vitals to kubeadm's etcd pod, for Kubernetes 1.30 to 1.34. See docs/kubeadm.md.
 spec:
+  # etcd's threads tell slow from stuck. With no capability the sidecar sees them, and none of etcd's files.
+  shareProcessNamespace: true
   containers:
   # etcd must stay first: `kubeadm upgrade` reads etcd's version from the first container's tag.
   - name: etcd

@@ -15,11 +15,11 @@ use crate::cluster::ClusterView;
 use crate::collect::process;
 use crate::collect::{self, Collectors};
 use crate::config::{self, Connection, Env, Output, ProbeFlags, ProbeSettings, Url};
-use crate::health::{self, Probe, Reason, State, ThreadHistory, Witnesses, Work};
+use crate::health::{self, Probe, Reason, State, Suspect, ThreadHistory, Witnesses, Work};
 use crate::http::{ENDPOINT_HEADER, REASON_CODE_HEADER, UNSEEN_HEADER, VERDICT_HEADER};
-use crate::model::{Clues, Contact, MemberSample, Port, Process};
-use crate::net::Dialer;
+use crate::model::{Clues, Contact, Folders, MemberSample, Port, Process};
 use crate::net::http::Request;
+use crate::net::{Dialer, within};
 use crate::process::Wanted;
 
 const WAIT_PACE: Duration = Duration::from_secs(1);
@@ -161,21 +161,30 @@ async fn ask_sidecar(
     let reason_code = request.header(REASON_CODE_HEADER);
     let answer = Answer { ok: status == StatusCode::OK, reason, reason_code, source: "sidecar" };
     let watched = request.header(ENDPOINT_HEADER).and_then(|url| Url::parse(&url, false).ok());
-    Ok(match watched.filter(|_| question.restarts() && request.header(UNSEEN_HEADER).is_some()) {
-        Some(watched) => by_process(&watched, settings.deadline / 2).await.unwrap_or(answer),
+    let suspect = request.header(UNSEEN_HEADER).filter(|_| question.restarts());
+    let suspect = Suspect::ALL.into_iter().find(|it| Some(it.name()) == suspect.as_deref());
+    Ok(match watched.zip(suspect) {
+        Some((watched, suspect)) => {
+            by_process(&watched, suspect, settings.deadline / 2).await.unwrap_or(answer)
+        }
         None => answer,
     })
 }
 
 /// An exec probe runs in etcd's container, so it sees the process even if the sidecar does not.
-async fn by_process(endpoint: &Url, duration: Duration) -> Option<Answer> {
+async fn by_process(endpoint: &Url, suspect: Suspect, duration: Duration) -> Option<Answer> {
     let found = process::find_at(endpoint, Wanted::default()).await;
     let Process::Found(id) = found else { return None };
-    let readings = process::watch(&found, duration).await;
-    let mut history = ThreadHistory::default();
+    let (mut history, written) = (ThreadHistory::default(), || process::written(id, Folders::default()));
+    let (before, readings, after) =
+        (written().await, process::watch(&found, duration).await, written().await);
+    let now = readings.last()?.at;
     readings.iter().for_each(|reading| history.record(&reading.value, reading.at, duration));
-    let is_idle = history.work(readings.last()?.at, duration, 0.0)? == Work::None;
-    let (ok, code, reason) = match is_idle && !process::has_defrag_file(Some(id), None).await {
+    before.into_iter().chain(after).for_each(|written| history.record_devices(written, now, duration));
+    let is_idle = history.work(now, duration, 0.0, suspect)? == Work::None;
+    // On a stuck disk this may never return.
+    let defrags = || within(duration / 10, process::has_defrag_file(Some(id), None));
+    let (ok, code, reason) = match is_idle && defrags().await != Some(true) {
         true => (
             false,
             "stall_timeout",

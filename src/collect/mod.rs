@@ -102,6 +102,9 @@ async fn run(context: Arc<Context>, task: Task) {
         Task::Connect => Observation::NewConnection(Box::pin(connection::try_anew(&context)).await),
         Task::FindProcess(clues) => Observation::Process(process::find(&context.settings, clues).await),
         Task::ReadThreads(id) => Observation::Threads(process::threads(id).await),
+        Task::ReadDevices(id) => {
+            Observation::Devices(process::written(id, context.settings.identity.folders()).await)
+        }
         Task::FindDefragFile(id) => Observation::DefragFile(
             process::has_defrag_file(id, context.settings.identity.data_dir.clone()).await,
         ),

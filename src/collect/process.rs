@@ -9,7 +9,7 @@ use crate::clock::now;
 use crate::config::{Address, Connection, Url};
 use crate::etcd::data_dir;
 use crate::health::READINGS;
-use crate::model::{Clues, Process, ProcessId, Stamped, Threads};
+use crate::model::{Clues, Folders, Process, ProcessId, Stamped, Threads, Written};
 use crate::net::lookup;
 use crate::process::{self, Running, Wanted};
 
@@ -27,6 +27,10 @@ pub async fn find_at(endpoint: &Url, mut wanted: Wanted) -> Process {
 
 pub async fn threads(id: ProcessId) -> Option<Threads> {
     spawn_blocking(move || process::threads(id)).await.ok()?
+}
+
+pub async fn written(id: ProcessId, configured: Folders) -> Option<Written> {
+    spawn_blocking(move || process::written(&Running::read(id)?, &configured)).await.ok()?
 }
 
 /// Readings throughout `duration`, for a command that has no sidecar's history to go by.

@@ -18,7 +18,7 @@ const ALARM_INTERVALS: u32 = 5;
 /// A TLS handshake costs etcd more than all other calls of an interval.
 const CONNECT_INTERVALS: u32 = 5;
 
-const SOURCES: [Source; 14] = [
+const SOURCES: [Source; 15] = [
     Source::Grpc(Call::Status),
     Source::Grpc(Call::Linearizable),
     Source::Grpc(Call::Serializable),
@@ -31,6 +31,7 @@ const SOURCES: [Source; 14] = [
     Source::NewConnection,
     Source::Process,
     Source::Threads,
+    Source::Devices,
     Source::DefragFile,
     Source::Cluster,
 ];
@@ -233,8 +234,11 @@ impl Schedule {
             Source::Threads if in_trouble && (evidence.served || !situation.evidence.shows_life()) => {
                 situation.evidence.process().and(Some(timeout / READINGS))?
             }
+            Source::Devices if in_trouble && evidence.served => {
+                situation.evidence.process().and(Some(timeout / 4))?
+            }
             Source::DefragFile if in_trouble && evidence.served => interval,
-            Source::Threads | Source::DefragFile => return None,
+            Source::Threads | Source::Devices | Source::DefragFile => return None,
             Source::Cluster if in_trouble => timeout.max(interval),
             Source::Cluster => situation.cluster_interval,
         })
@@ -267,9 +271,11 @@ impl Schedule {
             Source::Port(port) => Task::CheckPort(port),
             Source::NewConnection => Task::Connect,
             Source::Process => Task::FindProcess(clues(situation.evidence)),
-            Source::Threads => {
-                situation.evidence.process().map_or(Task::FindProcess(Clues::default()), Task::ReadThreads)
-            }
+            Source::Threads | Source::Devices => match situation.evidence.process() {
+                Some(id) if source == Source::Threads => Task::ReadThreads(id),
+                Some(id) => Task::ReadDevices(id),
+                None => Task::FindProcess(Clues::default()),
+            },
             Source::DefragFile => Task::FindDefragFile(situation.evidence.process()),
             Source::Cluster => Task::Cluster {
                 thorough: self.in_trouble(situation),

@@ -18,7 +18,7 @@ pub struct Activity {
     /// The time spent in WAL syncs so far, reaching one timeout back.
     wal_micros: VecDeque<(Time, u64)>,
     /// When a raft message last arrived.
-    pub heard_at: Option<Time>,
+    heard_at: Option<Time>,
     /// By peer, the bytes that keepalives do not account for. They add up until they overflow, so
     /// raft is noticed however slow its heartbeat.
     surplus: BTreeMap<u64, u64>,
@@ -96,6 +96,12 @@ impl Activity {
             }
             _ => 0.0,
         }
+    }
+
+    /// Whether raft messages have gone on arriving while it sent none.
+    pub fn hears_and_is_silent(&self, now: Time, policy: &Policy) -> bool {
+        let (Some(heard), Some(since)) = (self.heard_at, self.quiet_since) else { return false };
+        now - heard < policy.timeout && heard - since >= policy.timeout / 2
     }
 
     /// Whether scrapes up to now show raft sending nothing for a while.

@@ -6,6 +6,7 @@ use super::evidence::{Facts, Role};
 use super::reason::Reason;
 use super::replies::Read;
 use super::view::View;
+use super::work::Suspect;
 use crate::model::{Alarm, Process};
 
 #[derive(Clone, Debug)]
@@ -21,7 +22,7 @@ pub struct Assessment {
     pub alarms: Option<Vec<Alarm>>,
     pub process: Option<Process>,
     /// A restart is due if the process is idle. We cannot see it, and a probe in etcd's container can.
-    pub depends_on_process: bool,
+    pub depends_on_process: Option<Suspect>,
 }
 
 impl Assessment {
@@ -35,7 +36,7 @@ impl Assessment {
             role: view.role(),
             facts: view.evidence.facts.clone(),
             process: view.evidence.process.clone(),
-            depends_on_process: false,
+            depends_on_process: None,
             alarms: view.evidence.alarms.clone(),
         }
     }

@@ -156,6 +156,7 @@ impl Evidence {
             Observation::Process(process) => self.process = Some(process.clone()),
             Observation::Threads(Some(threads)) => self.threads.record(threads, now, policy.timeout),
             Observation::Threads(None) => (self.process, self.threads) = Default::default(),
+            Observation::Devices(Some(written)) => self.threads.record_devices(*written, now, policy.timeout),
             Observation::DefragFile(is_there) => {
                 self.defrag_file = Some(Stamped { at: now, value: *is_there })
             }

@@ -116,7 +116,10 @@ impl History {
             }
             _ => reads,
         };
-        Assessment { depends_on_process, ..Assessment::new(self.view(policy), reads) }
+        Assessment {
+            depends_on_process: depends_on_process.then(|| self.view(policy).suspect()),
+            ..Assessment::new(self.view(policy), reads)
+        }
     }
 
     fn shows_new_run(&self, observation: &Observation) -> bool {

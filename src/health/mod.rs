@@ -25,4 +25,4 @@ pub use reason::{Limit, Reason, State};
 pub use replies::{Read, Reply};
 pub use single_sample::{Witnesses, assess, assess_with};
 pub use view::View;
-pub use work::{READINGS, ThreadHistory, Work};
+pub use work::{READINGS, Suspect, ThreadHistory, Work};

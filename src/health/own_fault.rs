@@ -22,8 +22,8 @@ pub fn is_behind_its_log(view: View) -> bool {
 
 /// A sound member without a leader campaigns, and follows the first leader that it hears from.
 pub fn missed_an_election(view: View) -> bool {
-    let hears_a_leader =
-        view.peers().is_some_and(|peers| peers.serve) && view.just_now(view.evidence.activity.heard_at);
+    let hears_a_leader = view.peers().is_some_and(|peers| peers.serve)
+        && view.evidence.activity.hears_and_is_silent(view.now, view.policy);
     view.raft_is_quiet() && !view.is_learner() && (hears_a_leader || view.has_held_thread())
 }
 

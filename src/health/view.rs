@@ -3,7 +3,7 @@
 use super::evidence::{Evidence, Peers, Role};
 use super::reason::ScrapeError;
 use super::replies::Read;
-use super::work::Work;
+use super::work::{Suspect, Work};
 use crate::model::{Contact, Policy, Port, Process, ProcessId, Scrape, Stamped, Time};
 
 #[derive(Clone, Copy)]
@@ -77,7 +77,17 @@ impl<'a> View<'a> {
     /// `None` where the threads do not tell.
     pub fn work(&self) -> Option<Work> {
         let wal_share = self.evidence.activity.wal_share(self.now, self.policy);
-        self.evidence.threads.work(self.now, self.policy.timeout, wal_share)
+        self.evidence.threads.work(self.now, self.policy.timeout, wal_share, self.suspect())
+    }
+
+    /// A WAL that is not synced stops raft, and a db that is not synced stops all else.
+    pub fn suspect(&self) -> Suspect {
+        match (self.serializable() == Some(Read::Hang), self.raft_is_quiet()) {
+            _ if !self.shows_life() => Suspect::Neither,
+            (true, true) => Suspect::Either,
+            (false, true) => Suspect::Wal,
+            (_, false) => Suspect::Db,
+        }
     }
 
     pub fn has_held_thread(&self) -> bool {

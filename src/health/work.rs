@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Threads, Time};
+use crate::model::{Threads, Time, Written, named};
 
 /// In one timeout. Not 30, which by default would keep step with the 100 ms period of a CPU limit.
 pub const READINGS: u32 = 32;
@@ -22,10 +22,15 @@ const SHARE_BESIDE_WAL: f64 = 0.6;
 pub enum Work {
     Cpu,
     Disk,
-    /// A thread has woken from a long wait, so the disk moves, however seldom.
+    /// A thread has woken from a long wait, or the device that it waits for has written something.
     SlowDisk,
     None,
 }
+
+named!(
+    /// The file that a blocked thread may be syncing.
+    Suspect { Db = "db", Wal = "wal", Either = "either", Neither = "neither" }
+);
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Reading {
@@ -64,6 +69,11 @@ pub struct ThreadHistory {
     /// By blocked thread: its context switches, and since when they stand still.
     blocked: BTreeMap<i32, (u64, Time)>,
     woke_at: Option<Time>,
+    /// At the last reading, a thread had long been in state `D`.
+    waits_in_kernel: bool,
+    written: Option<(Time, Written)>,
+    db_moved_at: Option<Time>,
+    wal_moved_at: Option<Time>,
     pub tally: Tally,
 }
 
@@ -73,12 +83,16 @@ impl ThreadHistory {
         let mut before = std::mem::take(&mut self.blocked);
         before.retain(|_, _| last.is_some());
         let (mut in_io, mut is_held) = (0, false);
+        self.waits_in_kernel = false;
         for thread in &threads.blocked {
             let same_wait =
                 before.get(&thread.id).filter(|(switches, _)| *switches == thread.context_switches);
             let since = same_wait.map(|(_, since)| *since);
             match since {
-                Some(since) if now - since >= timeout / 2 => is_held = true,
+                Some(since) if now - since >= timeout / 2 => {
+                    is_held = true;
+                    self.waits_in_kernel |= !thread.is_traced;
+                }
                 // A tracer stops every system call for an instant.
                 None if thread.is_traced => {}
                 _ => in_io += 1,
@@ -102,6 +116,13 @@ impl ThreadHistory {
         }
     }
 
+    pub fn record_devices(&mut self, written: Written, now: Time, timeout: Duration) {
+        let Some((at, before)) = self.written.replace((now, written)) else { return };
+        let is_news = |grew: bool| (grew && now - at <= timeout).then_some(now);
+        self.db_moved_at = is_news(written.db != before.db).or(self.db_moved_at);
+        self.wal_moved_at = is_news(written.wal != before.wal).or(self.wal_moved_at);
+    }
+
     /// For how long a thread has been blocked without waking, once that is more than a moment.
     pub fn held_for(&self, now: Time, timeout: Duration) -> Option<Duration> {
         let last = self.readings.back().filter(|last| now - last.at <= timeout)?;
@@ -114,8 +135,15 @@ impl ThreadHistory {
     }
 
     /// `None` on too few readings. `wal_share` is the share of the time that went into WAL syncs that finished.
-    pub fn work(&self, now: Time, timeout: Duration, wal_share: f64) -> Option<Work> {
-        if self.woke_at.is_some_and(|at| now - at <= timeout) {
+    pub fn work(&self, now: Time, timeout: Duration, wal_share: f64, suspect: Suspect) -> Option<Work> {
+        // Others may be writing to that device. But then it works, and a sync on it will end.
+        let moved_at = match suspect {
+            Suspect::Db => self.db_moved_at,
+            Suspect::Wal => self.wal_moved_at,
+            Suspect::Either => self.db_moved_at.max(self.wal_moved_at),
+            Suspect::Neither => None,
+        };
+        if self.woke_at.max(moved_at.filter(|_| self.waits_in_kernel)).is_some_and(|at| now - at <= timeout) {
             return Some(Work::SlowDisk);
         }
         let recent = || self.readings.iter().filter(|reading| now - reading.at <= timeout);

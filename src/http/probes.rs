@@ -12,7 +12,7 @@ use crate::health::{Check, Outcome, Probe};
 /// Carries the state and its reason, and tells `etcd-vitals probe` that a sidecar has answered.
 pub const VERDICT_HEADER: &str = "etcd-vitals-verdict";
 pub const REASON_CODE_HEADER: &str = "etcd-vitals-reason-code";
-/// Present when a restart depends on a process that the sidecar cannot see.
+/// Present when a restart depends on a process that the sidecar cannot see. It names the suspect file.
 pub const UNSEEN_HEADER: &str = "etcd-vitals-depends-on-process";
 /// Says which member the verdict is about.
 pub const ENDPOINT_HEADER: &str = "etcd-vitals-endpoint";
@@ -49,7 +49,9 @@ fn answer(probe: Probe, checks: &[Check], verdict: &Verdict, query: &Query) -> R
     let reason = &verdict.health.reason;
     let header = [(VERDICT_HEADER, reason.summary()), (REASON_CODE_HEADER, reason.code().into())];
     let header = AppendHeaders(
-        header.into_iter().chain(verdict.health.depends_on_process.then(|| (UNSEEN_HEADER, "true".into()))),
+        header
+            .into_iter()
+            .chain(verdict.health.depends_on_process.map(|it| (UNSEEN_HEADER, it.name().into()))),
     );
     if failed {
         (StatusCode::SERVICE_UNAVAILABLE, header, format!("{body}{} check failed\n", probe.name()))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Port;
+use super::{Folders, Port};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,4 +66,10 @@ pub struct Identity {
     pub wal_dir: Option<String>,
     /// etcd's own YAML file, if that is where its settings are.
     pub config_file: Option<String>,
+}
+
+impl Identity {
+    pub fn folders(&self) -> Folders {
+        Folders { data: self.data_dir.clone(), wal: self.wal_dir.clone() }
+    }
 }

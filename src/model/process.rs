@@ -30,6 +30,20 @@ pub struct Clues {
     pub was_bound: bool,
 }
 
+/// Where etcd keeps its files, as far as the settings tell.
+#[derive(Clone, Default)]
+pub struct Folders {
+    pub data: Option<String>,
+    pub wal: Option<String>,
+}
+
+/// Sectors written so far, by anyone, to the device below each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Written {
+    pub db: u64,
+    pub wal: u64,
+}
+
 /// All threads at one instant.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Alarm, Clues, ClusterSnapshot, Contact, GrpcError, HttpCheck, HttpError, Port, Process, ProcessId,
-    Scrape, Status, Threads, Time, named,
+    Scrape, Status, Threads, Time, Written, named,
 };
 
 named!(
@@ -26,6 +26,7 @@ pub enum Source {
     NewConnection,
     Process,
     Threads,
+    Devices,
     DefragFile,
     Cluster,
 }
@@ -44,6 +45,7 @@ pub enum Task {
     Connect,
     FindProcess(Clues),
     ReadThreads(ProcessId),
+    ReadDevices(ProcessId),
     FindDefragFile(Option<ProcessId>),
     /// `thorough` asks every port of every member, and scrapes them all.
     Cluster {
@@ -80,6 +82,7 @@ pub enum Observation {
     Process(Process),
     /// `None` if the process has gone.
     Threads(Option<Threads>),
+    Devices(Option<Written>),
     DefragFile(bool),
     Cluster(Arc<ClusterSnapshot>),
     Login(Result<(), GrpcError>),
@@ -114,6 +117,7 @@ impl Observation {
             Self::NewConnection(_) => Source::NewConnection,
             Self::Process(_) => Source::Process,
             Self::Threads(_) => Source::Threads,
+            Self::Devices(_) => Source::Devices,
             Self::DefragFile(_) => Source::DefragFile,
             Self::Cluster(_) => Source::Cluster,
             Self::Unanswered(_) | Self::ServerCertificate(_) => return None,

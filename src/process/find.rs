@@ -20,7 +20,7 @@ pub struct Wanted {
     pub clues: Clues,
 }
 
-/// By the best proof there is: who holds the socket, who started when etcd says it did, whose flags name the port.
+/// By the best proof there is: who holds the socket, whose flags name the port, who started when etcd says it did.
 pub fn find(wanted: &Wanted) -> Process {
     let etcds = Running::all();
     let sockets = if etcds.is_empty() { Vec::new() } else { listening(wanted) };
@@ -35,7 +35,9 @@ pub fn find(wanted: &Wanted) -> Process {
     let is_in_time = |etcd: &&Running| started_then(etcd.id.start_ticks, wanted.clues) == Some(true);
     let is_named =
         |etcd: &&Running| !sockets.is_empty() && names_address(etcd, wanted) && etcd.shares_our_network();
-    let tests: [&dyn Fn(&&Running) -> bool; 2] = [&is_named, &is_in_time];
+    let is_in_our_pod =
+        |etcd: &&Running| !sockets.is_empty() && listeners(etcd).next().is_none() && is_in_etcds_pod();
+    let tests: [&dyn Fn(&&Running) -> bool; 3] = [&is_named, &is_in_time, &is_in_our_pod];
     for test in tests {
         if let [etcd] = possible.iter().copied().filter(test).collect::<Vec<_>>()[..] {
             return Process::Found(etcd.id);

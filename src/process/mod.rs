@@ -1,9 +1,11 @@
 //! The kernel's view of etcd, through `/proc`. It needs no capability and reads no cgroup. Every call blocks.
 
+mod devices;
 mod find;
 mod running;
 mod threads;
 
+pub use devices::written;
 pub use find::{Wanted, find};
 pub use running::{Running, is_in_etcds_pod};
 pub use threads::threads;

@@ -52,7 +52,10 @@ impl Pki {
     pub fn issue_for_years(&self, name: &str, [from, to]: [u32; 2], extensions: &str) {
         self.write("extensions", extensions);
         self.write("index", "");
-        self.write("ca.cnf", "[ca]\ndefault_ca=c\n[c]\ndatabase=index\npolicy=p\n[p]\ncommonName=supplied\n");
+        self.write(
+            "ca.cnf",
+            "[ca]\ndefault_ca=c\n[c]\ndatabase=index\nserial=serial\npolicy=p\n[p]\ncommonName=supplied\n",
+        );
         self.openssl(&format!(
             "ca -batch -notext -config ca.cnf -outdir . -md sha256 -rand_serial -cert ca.crt -keyfile ca.key \
              -in {name}.csr -extfile extensions -startdate {from}0101000000Z -enddate {to}0101000000Z -out new.crt"

@@ -85,8 +85,9 @@ pub fn run(command: &mut Command) -> String {
 pub fn show_if_failing(name: &str, log: &std::path::Path) {
     if std::thread::panicking() && !super::INTERRUPTED.load(std::sync::atomic::Ordering::Relaxed) {
         let text = std::fs::read_to_string(log).unwrap_or_default();
-        let lines: Vec<_> = text.lines().map(|line| line.chars().take(330).collect::<String>()).collect();
-        let shown = if name == "sidecar" { 14 } else { 4 };
+        let news = text.lines().filter(|line| !line.contains("INFO setting"));
+        let lines: Vec<_> = news.map(|line| line.chars().take(480).collect::<String>()).collect();
+        let shown = if name == "sidecar" { 8 } else { 3 };
         eprintln!("--- {name}\n{}", lines[lines.len().saturating_sub(shown)..].join("\n"));
     }
 }

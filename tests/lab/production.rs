@@ -14,7 +14,7 @@ use super::member::{Member, version};
 use super::pki::{P256, Pki};
 use super::process::said;
 use super::sidecar::{
-    Sidecar, TIMEOUT, WEDGE_DEADLINE, blind, command, serve, timed, unprivileged, url_flags,
+    STALL_TIMEOUT, Sidecar, TIMEOUT, blind, command, serve, timed, unprivileged, url_flags,
 };
 use super::{endure, faults, until, until_true, until_within};
 
@@ -29,7 +29,8 @@ struct Scene {
     sidecars: [Sidecar; 2],
     cluster: Cluster,
     subject: usize,
-    _pki: Option<Pki>,
+    stall_timeout: Duration,
+    pki: Option<Pki>,
 }
 
 /// What lies on the member's own disk.
@@ -38,6 +39,13 @@ enum OnDisk {
     Db,
     Wal,
     Both,
+}
+
+fn sidecars(member: &Member, pki: Option<&Pki>, stall_timeout: Duration) -> [Sidecar; 2] {
+    let mut command = serve();
+    command.args(url_flags(member)).args(pki.iter().flat_map(|pki| pki.flags("vitals")));
+    command.arg(format!("--stall-timeout={}s", stall_timeout.as_secs()));
+    [unprivileged, blind].map(|wrap| Sidecar::start(&mut wrap(&command)))
 }
 
 impl Scene {
@@ -63,8 +71,9 @@ impl Scene {
         let member = &mut cluster[subject];
         member.cgroup = Some(Cgroup::create());
         member.disk = Some(Disk::mount(member.path(if on_disk == OnDisk::Wal { "wal" } else { "data" })));
+        member.flag(format!("--data-dir={}", member.path("data")));
         if on_disk != OnDisk::Both {
-            member.flag("--wal-dir=wal/wal");
+            member.flag(format!("--wal-dir={}", member.path("wal/wal")));
         }
         let mut cluster = cluster.started();
         fill(&mut cluster);
@@ -73,16 +82,20 @@ impl Scene {
             cluster[0].admin().enable_auth("unused");
             cluster.iter_mut().for_each(|member| member.auth = true);
         }
-        let mut command = serve();
-        command.args(url_flags(&cluster[subject])).args(pki.iter().flat_map(|pki| pki.flags("vitals")));
-        let sidecars = [unprivileged, blind].map(|wrap| Sidecar::start(&mut wrap(&command)));
+        let sidecars = sidecars(&cluster[subject], pki.as_ref(), STALL_TIMEOUT);
         // The other API servers keep the log growing.
         let rates = [(subject, rate), (2, rate / 10)].into_iter().filter(|(_, rate)| *rate > 0);
         let loads = rates.map(|(index, rate)| Load::start(&cluster[index], rate, pki.as_ref())).collect();
         sidecars.iter().for_each(Sidecar::expect_serving);
         sidecars[0].expect_metric("process_visible", 1.0);
         assert_eq!(sidecars[1].metric("process_visible"), 0.0);
-        Some(Self { loads, sidecars, cluster, subject, _pki: pki })
+        Some(Self { loads, sidecars, cluster, subject, stall_timeout: STALL_TIMEOUT, pki })
+    }
+
+    fn with_stall_timeout(mut self, stall_timeout: Duration) -> Self {
+        self.sidecars = sidecars(self.member(), self.pki.as_ref(), stall_timeout);
+        self.sidecars.iter().for_each(Sidecar::expect_serving);
+        Self { stall_timeout, ..self }
     }
 
     fn member(&self) -> &Member {
@@ -128,15 +141,19 @@ impl Scene {
     fn expect_patience(mut self, trouble: impl FnOnce(&mut Self), relief: impl FnOnce(&mut Self)) {
         let livez = self.sidecars[0].watch("/livez");
         trouble(&mut self);
-        let mut served_at = Instant::now();
+        let [mut served_at, mut passed_at] = [Instant::now(); 2];
         until_within(Duration::from_secs(90), || {
             let (code, text) = self.exec_probe();
-            assert_eq!(code, 0, "{text}");
+            passed_at = if code == 0 { Instant::now() } else { passed_at };
+            // The manifests' six failures in a row take one stall timeout too.
+            assert!(passed_at.elapsed() < self.stall_timeout, "{text}");
             if self.sidecars[0].code("/readyz") == 200 {
                 served_at = Instant::now();
             }
             endure(TIMEOUT / 4);
-            (served_at.elapsed() > WEDGE_DEADLINE * 2).then_some(()).ok_or("the trouble does not last".into())
+            (served_at.elapsed() > (self.stall_timeout + TIMEOUT * 2) * 2)
+                .then_some(())
+                .ok_or("the trouble does not last".into())
         });
         self.limits().lift_limits();
         relief(&mut self);
@@ -154,7 +171,13 @@ impl Scene {
         let put = until(|| admin.call(async |client| client.put("key", "", None).await));
         let revision = put.header().unwrap().revision();
         let options = Some(CompactionOptions::new());
-        admin.in_background(async move |client| drop(client.compact(revision, options).await));
+        until(|| admin.call(async |client| client.compact(revision, options.clone()).await));
+        // Only a write waits for the compaction, and then reads wait for the write.
+        admin.in_background(async |client| {
+            while client.put("key", "", None).await.is_ok() {
+                tokio::time::sleep(TIMEOUT / 10).await;
+            }
+        });
     }
 }
 
@@ -277,9 +300,10 @@ pub fn writes_to_a_slow_disk(clients: Clients) {
     let Some(scene) = Scene::new(clients, 1, OnDisk::Both, |_| ()) else { return };
     let trouble = |scene: &mut Scene| {
         scene.limits().limit_writes(scene.disk(), 1 << 20);
-        write(&scene.cluster, 100, 500_000, 100);
+        write(&scene.cluster, 200, 500_000, 200);
     };
-    scene.expect_patience(trouble, Scene::recovers);
+    // The kernel lets the writes through in pieces of up to 4 MiB.
+    scene.with_stall_timeout(Duration::from_secs(8)).expect_patience(trouble, Scene::recovers);
 }
 
 pub fn defrag_on_a_slow_disk(clients: Clients) {

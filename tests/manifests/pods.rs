@@ -49,6 +49,7 @@ fn assert_safe(etcd: &Value, sidecar: &Value) {
 fn assert_safe_pod(pod: &Value) {
     let [etcd, sidecar] = list(&pod["containers"]) else { panic!("{pod}") };
     assert_eq!((&etcd["name"], &pod["initContainers"]), (&json!("etcd"), &Value::Null));
+    assert_eq!(pod["shareProcessNamespace"], true);
     assert_safe(etcd, sidecar);
 }
 
@@ -105,5 +106,6 @@ fn the_charts_values_have_the_same_layout() {
         "readinessProbe": values["customReadinessProbe"],
         "volumeMounts": values["extraVolumeMounts"],
     });
+    assert_eq!(values["shareProcessNamespace"], true);
     assert_safe(&etcd, &values["sidecars"][0]);
 }

@@ -159,6 +159,31 @@ fn members_that_stall_together_are_restarted_one_at_a_time() {
 }
 
 #[test]
+fn two_stuck_members_of_five_go_one_at_a_time_only_while_quorum_needs_them() {
+    for is_one_down in [true, false] {
+        let mut cluster = Cluster::plan(5, |_| ()).started();
+        cluster.sort_by_cached_key(|member| std::cmp::Reverse(member.admin().id()));
+        let mut cluster = cluster.led_by_first();
+        if is_one_down {
+            cluster[4].kill();
+        }
+        let sidecars = [3, 2].map(|index| Sidecar::serving(&cluster[index]));
+        cluster[2..4].iter_mut().for_each(|member| member.delay(Delay::sync(member.db())));
+        cluster[0].admin().put("value").unwrap();
+        sidecars[0].expect("wedged", "");
+        if is_one_down {
+            sidecars[1].expect_lasting("stalled", &format!("a restart has cured {}", cluster[3].name));
+            cluster[0].admin().put("value").unwrap();
+            cluster[3].kill();
+            cluster[3].start();
+        }
+        sidecars[1].expect("wedged", "");
+        cluster[2].kill();
+        until(|| cluster[0].admin().put("value"));
+    }
+}
+
+#[test]
 fn if_the_first_restart_does_not_help_the_rest_wait_for_the_busy_timeout() {
     let (mut cluster, sidecars) = stalled_together("--busy-timeout=22s");
     let began = std::time::Instant::now();

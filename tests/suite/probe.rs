@@ -78,7 +78,8 @@ fn with_no_sidecar_a_load_fails_startupz_even_if_the_peer_port_shakes_hands() {
     let flags = [&url_flags(&member)[..], &pki.flags("server")].concat();
     crate::lab::faults::restart_into_long_load(&mut member);
     until(|| Some(codes(&flags)).filter(|codes| *codes == [1, 0, 1]).ok_or(probe("startupz", &flags).1));
-    assert!(probe("startupz", &flags).1.starts_with("startupz failed: loading"));
+    let text = probe("startupz", &flags).1;
+    assert!(text.starts_with("startupz failed: loading"), "{text}");
     member.end_delay();
     member.until_serving();
     assert_eq!(codes(&flags), [0, 0, 0]);

@@ -4,6 +4,7 @@ use crate::lab::production::{self, Clients};
 
 #[test]
 fn a_frozen_db_under_load_is_wedged() {
+    crate::lab::alone();
     production::stuck_db(Clients(200, false));
 }
 

@@ -9,6 +9,7 @@ configMapGenerator:
 - name: etcd
   literals:
   - SCHEME=http
+  - ETCD_DATA_DIR=/var/lib/etcd/data
   - ETCD_LISTEN_CLIENT_URLS=http://0.0.0.0:2379
   - ETCD_LISTEN_PEER_URLS=http://0.0.0.0:2380
   - ETCD_LISTEN_METRICS_URLS=http://0.0.0.0:2381

@@ -9,6 +9,8 @@ spec:
   podManagementPolicy: Parallel
   template:
     spec:
+      # etcd's threads tell slow from stuck.
+      shareProcessNamespace: true
       enableServiceLinks: false
       automountServiceAccountToken: false
       securityContext:
@@ -38,7 +40,6 @@ spec:
         - name: NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - {name: DOMAIN, value: etcd-peers.$(NAMESPACE).svc}
-        - {name: ETCD_DATA_DIR, value: /var/lib/etcd/data}
         - {name: ETCD_ADVERTISE_CLIENT_URLS, value: "$(SCHEME)://$(ETCD_NAME).$(DOMAIN):2379"}
         - {name: ETCD_INITIAL_ADVERTISE_PEER_URLS, value: "$(SCHEME)://$(ETCD_NAME).$(DOMAIN):2380"}
         - name: ETCD_INITIAL_CLUSTER
@@ -88,6 +89,8 @@ spec:
         resources:
           requests: {cpu: 10m, memory: 32Mi}
         securityContext:
+          # As etcd's user, it could read etcd's keys and data through /proc.
+          runAsUser: 65533
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}

@@ -15,7 +15,7 @@ fn a_stall_becomes_a_wedge_within_its_window() {
 
 #[test]
 fn work_with_a_standing_index_gets_the_busy_timeout() {
-    for situation in [Loading, Defrag, HiddenDefrag, Snapshot, ExpensiveTxn, SlowDisk] {
+    for situation in [Loading, Defrag, HiddenDefrag, Snapshot, ExpensiveTxn, SlowDisk, LargeSync] {
         let second = Model::healthy().live(situation, 1900).unwrap();
         assert!((1799..1807).contains(&second), "{situation:?} at {second}");
     }

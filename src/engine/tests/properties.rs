@@ -24,6 +24,7 @@ const HARMLESS: &[Situation] = &[
     ExpensiveTxn,
     CatchingUp,
     SlowDisk,
+    LargeSync,
 ];
 const STUCK: &[Situation] = &[Frozen, StuckDb, HiddenStuckDb, StuckOnLock, StuckWal, StuckOnVote];
 

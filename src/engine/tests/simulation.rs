@@ -23,6 +23,8 @@ pub enum Situation {
     ExpensiveTxn,
     CatchingUp,
     SlowDisk,
+    /// One sync so large that its thread does not wake.
+    LargeSync,
     Frozen,
     StuckDb,
     /// In a compaction or a write-back, so `/metrics` hangs too.
@@ -233,6 +235,11 @@ impl Model {
             Task::ReadThreads(id) => {
                 (Observation::Threads((self.process() == Some(*id)).then(|| self.threads())), false)
             }
+            Task::ReadDevices(_) => {
+                let db = if matches!(self.situation, StuckDb | HiddenStuckDb) { 0 } else { self.now.0 };
+                let wal = if matches!(self.situation, StuckWal | StuckOnVote) { 0 } else { self.now.0 };
+                (Observation::Devices(Some(Written { db, wal })), false)
+            }
             Task::FindDefragFile(id) => (
                 Observation::DefragFile(id.is_some() && matches!(self.situation, Defrag | HiddenDefrag)),
                 false,
@@ -268,7 +275,7 @@ impl Model {
     fn threads(&mut self) -> Threads {
         let context_switches = match self.situation {
             SlowDisk => Some(self.now.0),
-            StuckDb | HiddenStuckDb | StuckWal | StuckOnVote => Some(1),
+            LargeSync | StuckDb | HiddenStuckDb | StuckWal | StuckOnVote => Some(1),
             _ => None,
         };
         let blocked = context_switches.map(|context_switches| BlockedThread {
