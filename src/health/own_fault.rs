@@ -32,6 +32,8 @@ pub fn slow_or_stuck(view: View, symptom: Symptom) -> Reason {
         return work;
     }
     let doubt = match view.work() {
+        // Serializable reads work and it has caught up, so whatever it works on, this read does not wait for it.
+        Some(_) if symptom == Symptom::ReadsLost => None,
         Some(Work::None) => None,
         Some(work) => return Reason::Working(work, symptom),
         None if view.process().is_some() => Some(Doubt::FewReadings),
