@@ -19,7 +19,7 @@ with-etcd = export ETCD_BIN ETCDCTL_BIN; \
 	ETCD_BIN=$$(realpath "$$(command -v "$${ETCD_BIN:-$$(tests/tools/get-etcd system)}")"); \
 	ETCDCTL_BIN=$${ETCDCTL_BIN:-$$(command -v "$${ETCD_BIN}ctl" || echo "$$(tests/tools/get-etcd system)ctl")};
 
-.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions test-pairings test-production test-failpoints lint build-tools test-tools
+.PHONY: scoreboard bench soak build dist image test-manifests test-kubernetes demo test test-versions test-pairings test-production test-failpoints test-slowness test-divergence lint build-tools test-tools
 
 build: build-tools
 	cargo build --release --locked
@@ -67,6 +67,14 @@ test-failpoints: test-tools
 	@failed=; for version in $(FAILPOINT_VERSIONS); do \
 		ETCD_BIN=$$(tests/tools/get-etcd $$version-failpoints) cargo test --locked --quiet --test failpoints -- $(TESTS) || failed+=" $$version"; \
 	done; [ -z "$$failed" ] || { echo "Failed on etcd$$failed" >&2; exit 1; }
+
+test-slowness: test-tools
+	@$(with-etcd) cargo test --locked --quiet --test slowness -- $(TESTS)
+
+# Debian's etcdctl, since the newer ones cannot restore a snapshot.
+test-divergence: test-tools
+	@ETCD_BIN=$$(tests/tools/get-etcd 3.5.30) NEWER_ETCD_BIN=$$(tests/tools/get-etcd 3.6.17) ETCDCTL_BIN=$$(tests/tools/get-etcd 3.4.23)ctl \
+	SEED=$(SEED) MINUTES=$(MINUTES) cargo test --locked --quiet --test divergence
 
 test-manifests: test-tools
 	@$(with-etcd) export TOOLS; TOOLS=$$(tests/tools/get-tools); cargo test --locked --test manifests -- $(TESTS)

@@ -108,7 +108,7 @@ fn exercise(cluster: &Cluster, member: &Member) -> Truth {
 fn play(run: &Run) -> Outcome {
     let cluster = Cluster::plan(3, with_failpoints).started().led_by_first();
     let member = &cluster[usize::from(!run.on_leader)];
-    let sidecar = Sidecar::start(serve().args(url_flags(member)));
+    let sidecar = Sidecar::start(serve().args(url_flags(member)).arg("--canary=/canary"));
     sidecar.expect_serving();
     let _load = run.is_loaded.then(|| Load::start(member, RATE, None));
     let livez = sidecar.watch("/livez");
@@ -121,7 +121,13 @@ fn play(run: &Run) -> Outcome {
         Truth::Fails | Truth::StreamsFail => !live,
     };
     let passes = |url: String| lab::web::get_within(&url, PATIENCE).is_ok_and(|(code, _)| code == 200);
-    let ours = || is_right(passes(sidecar.url("/livez")), passes(sidecar.url("/readyz")));
+    let ours = || match truth {
+        // A restart for these is the operator's choice.
+        Truth::StreamsFail => ["watch_stuck", "lease_stuck"]
+            .iter()
+            .any(|it| sidecar.status()["findings"].to_string().contains(it)),
+        _ => is_right(passes(sidecar.url("/livez")), passes(sidecar.url("/readyz"))),
+    };
     // The client has failed for two tries already, which count toward the time that the manual promises.
     let deadline =
         Instant::now() + WEDGE_DEADLINE - if truth == Truth::Fails { PATIENCE } else { Duration::ZERO };
@@ -129,7 +135,7 @@ fn play(run: &Run) -> Outcome {
         lab::endure(Duration::from_millis(100));
     }
     let (is_right_now, status) = (ours(), sidecar.status());
-    let was_patient = livez.end().is_ok() || matches!(truth, Truth::Fails | Truth::StreamsFail);
+    let was_patient = livez.end().is_ok() || truth == Truth::Fails;
     let [live, ready] = ["livez", "readyz"].map(|probe| passes(format!("{}/{probe}", member.metrics_url)));
     Outcome {
         truth,
@@ -149,7 +155,7 @@ fn main() -> ExitCode {
         names.filter(|name| filter.is_empty() || filter.iter().any(|it| name.contains(it))).collect();
     let (minor, patch) = lab::member::version();
     let mut all_right = true;
-    for (is_loaded, at_once) in [(false, 8), (true, 5)] {
+    for (is_loaded, at_once) in [(false, 8), (true, 3)] {
         let run = |name: &str, on_leader| Run { failpoint: name.into(), on_leader, is_loaded };
         let runs = Mutex::new(names.iter().flat_map(|name| [run(name, false), run(name, true)]));
         let outcomes = Mutex::new(Vec::new());
@@ -179,7 +185,7 @@ fn main() -> ExitCode {
             count(|it| it.truth != Truth::Works && it.etcd_is_right),
             count(|it| it.truth == Truth::Works && !it.we_are_right),
         );
-        all_right &= count(|it| !it.we_are_right && it.truth != Truth::StreamsFail) == 0;
+        all_right &= count(|it| !it.we_are_right) == 0;
     }
     ExitCode::from(u8::from(!all_right))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::log;
 use crate::cluster::ClusterView;
@@ -22,6 +22,9 @@ pub struct Journal {
     findings: Vec<(Finding, SystemTime)>,
     /// When to log why the state is still `unknown`. Cleared by that, or by the first transition.
     explain_at: Option<Time>,
+    /// Findings are drawn anew once an interval, and on news.
+    found_at: Time,
+    interval: Duration,
     identity: Identity,
     etcdctl_flags: Vec<String>,
 }
@@ -31,6 +34,8 @@ impl Journal {
         let first = Transition { at: SystemTime::now(), from: None, reason: verdict.health.reason.clone() };
         Self {
             explain_at: Some(verdict.at + policy.freshness()),
+            found_at: verdict.at,
+            interval: policy.interval,
             verdict: Arc::new(verdict),
             transitions: [first].into(),
             warnings: Vec::new(),
@@ -63,8 +68,10 @@ impl Journal {
             tracing::warn!("{warning}");
         }
         let sampled_at = |verdict: &Verdict| verdict.cluster.as_ref().map(|cluster| cluster.at);
-        if entered.is_some() || warnings != self.warnings || sampled_at(&verdict) != sampled_at(&last) {
-            self.findings = self.find(now);
+        let is_news =
+            sampled_at(&verdict) != sampled_at(&last) || verdict.observed.slow != last.observed.slow;
+        if entered.is_some() || is_news || verdict.at - self.found_at >= self.interval {
+            (self.findings, self.found_at) = (self.find(now), verdict.at);
         }
         self.warnings = warnings;
         entered
@@ -85,22 +92,30 @@ impl Journal {
         Some(self.verdict.cluster.as_ref()?.value.with_local(&self.verdict.health))
     }
 
-    fn find(&self, now: SystemTime) -> Vec<(Finding, SystemTime)> {
-        let Some(cluster) = self.cluster() else { return Vec::new() };
-        let case = Case {
-            cluster: &cluster,
+    pub fn judge<T>(&self, by: impl FnOnce(&Case) -> T) -> Option<T> {
+        let now = SystemTime::now();
+        Some(by(&Case {
+            cluster: &self.cluster()?,
             split: self.verdict.split.clone(),
             identity: &self.identity,
             data: DataDir::NotRead,
             etcdctl_flags: &self.etcdctl_flags,
             etcdctl_variables: Vec::new(),
             expiring: findings::expiring(&self.verdict.expiries, now).collect(),
-        };
+            observed: &self.verdict.observed,
+            now,
+        }))
+    }
+
+    fn find(&self, now: SystemTime) -> Vec<(Finding, SystemTime)> {
         let with_start = |new: Finding| {
             let is_same = |old: &Finding| (old.problem, old.member_id) == (new.problem, new.member_id);
-            let since = self.findings.iter().find(|(old, _)| is_same(old)).map_or(now, |(_, since)| *since);
-            (new, since)
+            let since = self.findings.iter().find(|(old, _)| is_same(old)).map(|(_, since)| *since);
+            if since.is_none() {
+                tracing::warn!(problem = new.problem.name(), cause = new.cause, "finding");
+            }
+            (new, since.unwrap_or(now))
         };
-        findings::find(&case).into_iter().map(with_start).collect()
+        self.judge(findings::find).into_iter().flatten().map(with_start).collect()
     }
 }

@@ -12,6 +12,7 @@ use crate::clock::now;
 use crate::collect::Collectors;
 use crate::config::Connection;
 use crate::engine::{Engine, TICK, Verdict};
+use crate::findings;
 use crate::health::State;
 use crate::model::{Observation, Policy, Sample, Time};
 use crate::output::Counters;
@@ -84,8 +85,11 @@ impl App {
         let fresh = async {
             loop {
                 let _ = snapshots.changed().await;
-                if let Some(cluster) = self.verdict().cluster.as_ref().filter(|cluster| cluster.at >= asked) {
-                    return cluster.value.safe_to_stop();
+                let journal = &self.current().journal;
+                if journal.verdict.cluster.as_ref().is_some_and(|cluster| cluster.at >= asked)
+                    && let Some(answer) = journal.judge(findings::safe_to_stop)
+                {
+                    return answer;
                 }
             }
         };

@@ -1,19 +1,30 @@
-//! `etcd-vitals doctor`: the findings about one snapshot, with their cures.
+//! `etcd-vitals doctor`: the findings, with their cures.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use serde::Serialize;
+use serde_json::Value;
 
-use super::cluster::sample_cluster;
-use super::io::{Failure, exit, say, say_json, with_deadline};
-use crate::config::{ClusterFlags, ClusterSettings, Env, Output};
-use crate::etcd::data_dir;
-use crate::findings::{self, Case, Finding};
+use super::examine::{Depth, Examination, read_data};
+use super::io::{Failure, block_on, exit, say, say_json};
+use crate::config::{ClusterSettings, DoctorFlags, Env, Output, sidecar_url};
+use crate::findings::{self, Finding, Problem, Step};
 use crate::model::DataDir;
+use crate::net::Dialer;
+use crate::net::http::Request;
 use crate::output::json::{self, FindingJson};
 use crate::output::members::margin;
+use crate::text::printable;
+
+/// These take a history, or the canary.
+const SIDECARS_OWN: [Problem; 6] = [
+    Problem::LeaderChurn,
+    Problem::CrashLoop,
+    Problem::WatchStuck,
+    Problem::LeaseStuck,
+    Problem::WriteStuck,
+    Problem::DiskSpaceLow,
+];
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -21,27 +32,14 @@ struct Json<'a> {
     unchecked: Option<String>,
 }
 
-pub fn run(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
-    let settings = ClusterSettings::resolve(flags, env)?;
-    let (cluster, expiries) = sample_cluster(&settings)?;
-    let (connection, identity) = (&settings.connection, &settings.connection.identity);
-    let (folder, wal_dir) = (identity.data_dir.clone(), identity.wal_dir.clone().map(PathBuf::from));
-    // On a stuck disk this read would never return.
-    let read = move || {
-        Ok(folder.map_or(DataDir::Unreadable, |folder| data_dir::read(folder.as_ref(), wal_dir.as_deref())))
-    };
-    let data = with_deadline(settings.timeout, read).unwrap_or(DataDir::Unreadable);
-    let is_set = |(name, value): &(&String, &String)| name.starts_with("ETCDCTL_") && !value.is_empty();
-    let findings = findings::find(&Case {
-        cluster: &cluster,
-        split: cluster.split_brain(),
-        identity,
-        data,
-        etcdctl_flags: &connection.etcdctl_flags(),
-        etcdctl_variables: env.iter().filter(is_set).map(|(name, _)| name.clone()).collect(),
-        expiring: findings::expiring(&expiries, SystemTime::now()).collect(),
-    });
-    let unchecked = match (&identity.name, data) {
+pub fn run(flags: &DoctorFlags, env: &Env) -> Result<ExitCode, Failure> {
+    let (settings, url) = (ClusterSettings::resolve(&flags.cluster, env)?, sidecar_url(&flags.url, env)?);
+    let examination =
+        Examination::run(&settings, if flags.deep { Depth::FullHashes } else { Depth::Timings })?;
+    let (cluster, identity, data) =
+        (&examination.cluster, &settings.connection.identity, read_data(&settings));
+    let mut findings = examination.judge(&settings.connection, env, data, findings::find);
+    let mut unchecked = match (&identity.name, data) {
         (None, _) => Some(
             "This member's name and peer URL are not known, so its membership was not checked. Give --etcd-config, or its ETCD_* variables.".into(),
         ),
@@ -51,6 +49,37 @@ pub fn run(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
         )),
         _ => None,
     };
+    let mut summary = margin(cluster);
+
+    let mut body = Vec::new();
+    let mut request = Request::new(&Dialer { tls: None }, &url, "/statusz");
+    let _ = block_on(request.stream(settings.timeout / 4, 1 << 20, |chunk| body.extend(chunk)))?;
+    let statusz: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let told = statusz["findings"].as_array().into_iter().flatten().filter_map(told_finding);
+    if !settings.is_configured
+        && !cluster.members.iter().any(|it| it.health.reads_work)
+        && statusz["cluster"].is_object()
+    {
+        (findings, summary) = (told.collect(), format!("So says the sidecar at {url}."));
+        unchecked = Some(format!(
+            "Nothing was configured, so this is the view of the sidecar at {url}. For the commands, give --etcd-config, or etcd's ETCD_* variables."
+        ));
+    } else if cluster.local_id.is_some()
+        && statusz["member"]["id"].as_str().and_then(parse_id) == cluster.local_id
+    {
+        let is_news = |new: &Finding| {
+            SIDECARS_OWN.contains(&new.problem) && findings.iter().all(|it| it.problem != new.problem)
+        };
+        findings.extend(told.filter(is_news).collect::<Vec<_>>());
+    }
+    if flags.deep
+        && !examination.observed.agreement.hashes_match
+        && examination.observed.agreement.diverged.is_empty()
+    {
+        let gap = "Not every voter's hash could be compared: each must answer, and have the same minor version and compaction.";
+        unchecked = Some([gap.into()].into_iter().chain(unchecked).collect::<Vec<String>>().join(" "));
+    }
+
     if settings.output == Output::Json {
         say_json(&Json {
             findings: findings.iter().map(|finding| json::finding(finding, None)).collect(),
@@ -59,11 +88,28 @@ pub fn run(flags: &ClusterFlags, env: &Env) -> Result<ExitCode, Failure> {
     } else {
         findings.iter().for_each(print);
         if findings.is_empty() {
-            say(format!("No problem found. {}", margin(&cluster)));
+            say(format!("No problem found. {summary}"));
         }
         unchecked.iter().for_each(say);
     }
     exit(findings.is_empty())
+}
+
+fn parse_id(text: &str) -> Option<u64> {
+    u64::from_str_radix(text, 16).ok()
+}
+
+/// Without its commands: their paths are the sidecar's, and anyone on this host may have taken its port.
+fn told_finding(json: &Value) -> Option<Finding> {
+    let step = |step: &Value| {
+        Some(Step { text: printable(step["text"].as_str()?.trim_end_matches(':')), command: None })
+    };
+    Some(Finding {
+        problem: serde_json::from_value(json["problem"].clone()).ok()?,
+        member_id: json["member_id"].as_str().and_then(parse_id),
+        cause: printable(json["cause"].as_str()?),
+        steps: json["steps"].as_array()?.iter().filter_map(step).collect(),
+    })
 }
 
 fn print(finding: &Finding) {

@@ -1,13 +1,15 @@
 //! The command line.
 
-mod cluster;
 mod doctor;
+mod endpoints;
+mod examine;
 mod install;
 mod io;
 mod logging;
 mod probe;
 mod replay;
 mod serve;
+mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -41,7 +43,13 @@ enum Command {
         flags: config::ProbeFlags,
     },
     /// Show every member, and how many more failures the cluster can take
-    Status(config::ClusterFlags),
+    Status {
+        /// Go on, every few seconds
+        #[arg(long, short)]
+        watch: bool,
+        #[command(flatten)]
+        flags: config::ClusterFlags,
+    },
     /// Print the client URLs of the ready voters, or run a command with them
     Endpoints {
         /// Only one caught-up member, a follower if possible, as a snapshot needs
@@ -53,8 +61,8 @@ enum Command {
         #[command(flatten)]
         flags: config::ClusterFlags,
     },
-    /// Find out why a member does not come up, and print the cure. It changes nothing.
-    Doctor(config::ClusterFlags),
+    /// Find what is wrong with a member or its cluster, and print the cure. It changes nothing.
+    Doctor(config::DoctorFlags),
     /// Print the states that a recording leads to, with their reasons
     Replay {
         /// Saved from a sidecar's /recording
@@ -93,8 +101,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>, env: &Env) -> ExitCode {
     let result = match cli.command {
         Command::Serve(flags) => serve::run(&flags, env),
         Command::Probe { question, flags } => probe::run(question, &flags, env),
-        Command::Status(flags) => cluster::status(&flags, env),
-        Command::Endpoints { best, command, flags } => cluster::endpoints(&flags, best, &command, env),
+        Command::Status { watch, flags } => status::run(&flags, watch, env),
+        Command::Endpoints { best, command, flags } => endpoints::run(&flags, best, &command, env),
         Command::Doctor(flags) => doctor::run(&flags, env),
         Command::Replay { file } => replay::run(file),
         Command::Install { folder } => done(install::into(&folder)),

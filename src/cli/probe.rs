@@ -9,15 +9,16 @@ use futures_util::future::maybe_done;
 use hyper::StatusCode;
 use serde::Serialize;
 
+use super::examine::{Depth, Examination};
 use super::io::{Failure, block_on, exit, say, say_json, with_deadline};
 use crate::app::App;
-use crate::cluster::ClusterView;
 use crate::collect::process;
-use crate::collect::{self, Collectors};
+use crate::collect::{self, Collectors, Once};
 use crate::config::{self, Connection, Env, Output, ProbeFlags, ProbeSettings, Url};
+use crate::findings;
 use crate::health::{self, Probe, Reason, State, Suspect, ThreadHistory, Witnesses, Work};
 use crate::http::{ENDPOINT_HEADER, REASON_CODE_HEADER, UNSEEN_HEADER, VERDICT_HEADER};
-use crate::model::{Clues, Contact, Folders, MemberSample, Port, Process};
+use crate::model::{Clues, Contact, DataDir, Folders, MemberSample, Port, Process};
 use crate::net::http::Request;
 use crate::net::{Dialer, within};
 use crate::process::Wanted;
@@ -124,8 +125,11 @@ async fn decide(
         Question::Startupz => by_ports(Probe::Startupz, &connection, limit).await?,
         Question::Readyz => readiness(connection, limit).await?,
         Question::SafeToStop => {
-            let snapshot = collect::snapshot_once(&connection, true, &[], limit / 2).await?.snapshot;
-            let (safe, reason) = ClusterView::new(&snapshot).safe_to_stop();
+            let (once, timeout) = (Once::new(&connection, true, limit / 4)?, limit / 4);
+            let examination =
+                Examination::with(&once, &once.snapshot(&[]).await, timeout, Depth::Members).await;
+            let (safe, reason) =
+                examination.judge(&connection, env, DataDir::NotRead, findings::safe_to_stop);
             Answer::from_etcd(safe, reason, None)
         }
     };
@@ -246,7 +250,7 @@ async fn by_ports(probe: Probe, connection: &Connection, limit: Duration) -> Res
 async fn readiness(connection: Connection, limit: Duration) -> Result<Answer, Failure> {
     let policy = connection.policy(limit / 4, limit * 2 / 3, Duration::MAX, Duration::MAX);
     let app = App::new(policy.clone(), &connection)?;
-    let collectors = Collectors::start(connection, policy)?;
+    let collectors = Collectors::start(connection, policy, None)?;
     let _ = tokio::time::timeout(limit, app.run_until(collectors, |state| state != State::Unknown)).await;
     let verdict = app.verdict();
     let reason = &verdict.health.reason;

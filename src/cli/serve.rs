@@ -27,7 +27,7 @@ pub fn run(flags: &ServeFlags, env: &Env) -> Result<ExitCode, Failure> {
 
 async fn serve(config: Serve) -> Result<(), Failure> {
     let app = Arc::new(App::new(config.policy.clone(), &config.connection)?);
-    let collectors = Collectors::start(config.connection, config.policy)?;
+    let collectors = Collectors::start(config.connection, config.policy, config.canary)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let bind = |flag, address| {
         http::bind(address).map_err(|error| format!("{flag} {address}: cannot listen there: {error}; choose a free port on an address of this machine"))

@@ -34,7 +34,11 @@ impl Membership {
             None => last.members.iter().map(|(member, _)| member.clone()).collect(),
         };
         let own = members.iter().find(|member| member.has_any(&identity.peer_urls));
-        let local_id = local.id().or(own.map(|member| member.id)).or(last.local_id);
+        // A member that has moved is not listed at its configured URL, and without quorum may not say its ID.
+        let named = || {
+            members.iter().find(|it| local.member_list.is_some() && Some(&it.name) == identity.name.as_ref())
+        };
+        let local_id = local.id().or(own.or_else(named).map(|member| member.id)).or(last.local_id);
 
         // A member that never had quorum knows no client URLs, but somebody's list may.
         let best_entry = |member: &Member| {
@@ -99,6 +103,7 @@ impl Membership {
             local_id: self.local_id,
             witness: self.witness,
             local,
+            moved: None,
         }
     }
 }

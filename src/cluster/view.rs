@@ -1,9 +1,11 @@
 //! A snapshot with every member classified: who counts toward quorum, and who can be spared.
 
+use std::collections::BTreeMap;
+
 use super::member_view::MemberView;
 use super::split::{self, Split};
-use crate::health::{Assessment, State};
-use crate::model::{Alarm, ClusterSnapshot, Member, MemberSample};
+use crate::health::{Assessment, Reason, State};
+use crate::model::{Alarm, ClusterSnapshot, Difference, Member, MemberSample, Moved};
 
 #[derive(Clone, Debug)]
 pub struct ClusterView {
@@ -16,6 +18,7 @@ pub struct ClusterView {
     pub others: Vec<MemberView>,
     /// Every member reports every member's alarms, and these are from the one that is furthest along.
     pub alarms: Vec<Alarm>,
+    pub moved: Option<Moved>,
     witness: MemberView,
 }
 
@@ -41,6 +44,7 @@ impl ClusterView {
             local_id: snapshot.local_id,
             others: classify(&snapshot.others),
             witness: MemberView::new(&Member::default(), &snapshot.witness),
+            moved: snapshot.moved.clone(),
             members,
         }
     }
@@ -58,6 +62,45 @@ impl ClusterView {
             view.alarms = alarms;
         }
         view
+    }
+
+    pub fn with_diverged(mut self, diverged: &BTreeMap<u64, Difference>) -> Self {
+        for view in self.members.iter_mut().filter(|view| view.health.reads_work) {
+            if let Some(difference) = diverged.get(&view.member.id) {
+                view.health.reason = Reason::Diverged(*difference);
+            }
+        }
+        self
+    }
+
+    /// The local member's row.
+    pub fn own(&self) -> Option<&MemberView> {
+        self.members.iter().find(|view| self.is_local(view))
+    }
+
+    /// Whether the members that gave their Status are at different revisions, and whether at the same entry too.
+    pub fn revisions_differ(&self) -> (bool, bool) {
+        let all = || self.members.iter().filter_map(|view| view.sample.status());
+        let mut differing = all()
+            .flat_map(|one| all().filter(|it| it.revision != one.revision).map(move |it| (one, it)))
+            .peekable();
+        (differing.peek().is_some(), differing.any(|(one, other)| one.applied == other.applied))
+    }
+
+    /// It serves another cluster, while a majority of all members that we know of serve as one.
+    pub fn local_is_stray(&self) -> bool {
+        let voters = || self.peers().filter(|view| !view.member.is_learner);
+        let rivals =
+            || voters().filter(|view| view.health.reads_work && split::between(&self.local, view).is_some());
+        let own_urls = self.own().map_or(&[][..], |own| &own.member.peer_urls);
+        rivals().filter_map(|view| view.sample.member_list.as_ref()).any(|list| {
+            // An old setting may name hosts that now belong to others, and must not take a whole cluster out.
+            let expects_us =
+                list.members.iter().any(|member| member.has_any(own_urls)) || self.voters().count() == 1;
+            let agreeing = rivals()
+                .filter(|view| view.sample.member_list.as_ref().is_some_and(|it| it.ids() == list.ids()));
+            expects_us && agreeing.count() > voters().count().div_ceil(2)
+        })
     }
 
     /// As raft counts them: without learners, and with members that were added and never started.

@@ -1,5 +1,7 @@
 //! What the collectors share.
 
+use std::sync::atomic::AtomicI64;
+
 use etcd_client::Client;
 use hyper::header::HeaderValue;
 use tokio::sync::{Mutex, Notify, mpsc, watch};
@@ -21,6 +23,9 @@ pub struct Context {
     pub token: watch::Sender<Token>,
     /// The one linearizable read that is left open past its timeout.
     pub late_read: Mutex<Option<JoinHandle<()>>>,
+    pub canary: Option<String>,
+    /// 0 until the canary has one.
+    pub canary_lease: AtomicI64,
 }
 
 /// The state of the connection that is held to the client port.

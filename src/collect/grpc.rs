@@ -71,7 +71,11 @@ async fn linearizable(
         let context = context.clone();
         *late_read = Some(tokio::spawn(async move {
             context.report(now(), Observation::Unanswered(true)).await;
-            let _ = tokio::time::timeout(context.policy.busy_timeout, read).await;
+            if let Ok(Ok(()) | Err(GrpcError::Forbidden(_))) =
+                tokio::time::timeout(context.policy.busy_timeout, read).await
+            {
+                context.report(now(), Observation::LateRead).await;
+            }
             context.report(now(), Observation::Unanswered(false)).await;
         }));
     }

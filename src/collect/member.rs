@@ -10,7 +10,7 @@ use hyper::header::HeaderValue;
 use tokio::sync::{Mutex, oneshot, watch};
 
 use crate::clock::now;
-use crate::config::{Connection, FileError, Login, Url};
+use crate::config::{Address, Connection, FileError, Login, Url};
 use crate::etcd::http_checks::Checks;
 use crate::etcd::{grpc, members, metrics};
 use crate::model::{Contact, GrpcError, Member, MemberSample, Port, Scrape, Stamped};
@@ -23,6 +23,7 @@ pub struct Target {
     pub peer: Option<Url>,
     /// A listener of its own. Only the local member's is known.
     pub metrics: Option<Url>,
+    pub is_local: bool,
 }
 
 impl Target {
@@ -31,6 +32,7 @@ impl Target {
             client: Some(connection.endpoint.clone()),
             peer: connection.peer.clone(),
             metrics: connection.separate_metrics().cloned(),
+            is_local: true,
         }
     }
 
@@ -39,7 +41,16 @@ impl Target {
         let furthest = |urls: &[String]| {
             urls.iter().filter_map(|url| Url::parse(url, false).ok()).min_by_key(Url::is_local)
         };
-        Self { client: furthest(&member.client_urls), peer: furthest(&member.peer_urls), metrics: None }
+        let (mut client, peer) = (furthest(&member.client_urls), furthest(&member.peer_urls));
+        // `0.0.0.0` or `localhost` can only have meant the host that its peers know it by.
+        if let Some((client, peer)) = client.as_mut().zip(peer.as_ref())
+            && let Address::Tcp { host, wildcard, .. } = &mut client.address
+            && peer.port().is_some()
+            && (*wildcard || ["localhost", "127.0.0.1", "::1"].contains(&&**host) && !peer.is_local())
+        {
+            (*host, *wildcard) = (peer.host().into(), false);
+        }
+        Self { client, peer, ..Self::default() }
     }
 
     pub fn unsampled(&self) -> MemberSample {
@@ -95,7 +106,12 @@ impl Sampler {
         };
         let others = async {
             // A client port that gives the member list at once saves etcd more handshakes.
-            if !self.thorough && within(self.timeout / 10, has_list).await == Some(Ok(true)) {
+            // The local member's peer port is asked all the same, for its certificate.
+            let shows_certificate = target.is_local && target.peer.as_ref().is_some_and(|url| url.tls);
+            if !self.thorough
+                && !shows_certificate
+                && within(self.timeout / 10, has_list).await == Some(Ok(true))
+            {
                 return (None, None);
             }
             let (dialer, timeout) = (&self.dialer, self.timeout);
@@ -112,6 +128,11 @@ impl Sampler {
         sample.ports.extend(metrics.map(|contact| (Port::Metrics, contact)));
         // The client port's list is preferred, since that server was verified.
         sample.member_list = sample.member_list.or(list.flatten());
+        for (port, url) in [(Port::Client, &target.client), (Port::Peer, &target.peer)] {
+            let shown = self.dialer.tls.as_ref().zip(url.as_ref()).and_then(|(tls, url)| tls.shown(url));
+            let shown = shown.filter(|_| sample.ports.get(&port).is_some_and(Contact::shows_life));
+            sample.certificates.extend(shown.map(|shown| (port, shown)));
+        }
         sample
     }
 
@@ -185,11 +206,11 @@ impl Sampler {
         tokio::join!(status, read, list, scrapes);
     }
 
-    async fn scrape(&self, url: &Url) -> Option<Stamped<Scrape>> {
+    pub(super) async fn scrape(&self, url: &Url) -> Option<Stamped<Scrape>> {
         metrics::scrape(&self.dialer, url, self.timeout).await.ok().map(|value| Stamped { at: now(), value })
     }
 
-    async fn client(&self, sender: &Sender, url: &Url) -> Result<Client, GrpcError> {
+    pub(super) async fn client(&self, sender: &Sender, url: &Url) -> Result<Client, GrpcError> {
         // Not waiting for the lock: a login that hangs must not make every call hang.
         let token = self.token.try_lock().ok().and_then(|token| token.clone()).filter(|_| self.trusts(url));
         grpc::client(sender.clone(), url, token).await

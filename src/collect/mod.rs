@@ -1,12 +1,16 @@
 //! All I/O with etcd. It runs the tasks that the engine asks for, and reports what happened. It judges nothing.
 
+mod canary;
 mod cluster;
+mod compare;
 mod connection;
 mod context;
 mod grpc;
 mod login;
 mod member;
+mod network;
 pub mod process;
+mod timing;
 mod tls_files;
 
 use std::sync::Arc;
@@ -20,7 +24,8 @@ use crate::etcd::http_checks::Checks;
 use crate::etcd::metrics;
 use crate::model::{Call, Contact, Observation, Policy, Sample, Task};
 use crate::net::Dialer;
-pub use cluster::{Once, snapshot_once};
+pub use cluster::Once;
+pub use compare::FULL_HASH_TIMEOUT;
 use context::Context;
 pub use member::check_ports;
 
@@ -36,7 +41,7 @@ pub struct Collectors {
 
 impl Collectors {
     /// Reads the TLS files, so that a bad one is an error at start.
-    pub fn start(settings: Connection, policy: Policy) -> Result<Self, FileError> {
+    pub fn start(settings: Connection, policy: Policy, canary: Option<String>) -> Result<Self, FileError> {
         let (sender, samples) = mpsc::channel(QUEUE);
         let context = Arc::new(Context {
             dialer: Dialer::new(&settings)?,
@@ -47,6 +52,8 @@ impl Collectors {
             redial: Default::default(),
             token: Default::default(),
             late_read: Default::default(),
+            canary,
+            canary_lease: Default::default(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(connection::hold(context.clone()));
@@ -108,10 +115,26 @@ async fn run(context: Arc<Context>, task: Task) {
         Task::FindDefragFile(id) => Observation::DefragFile(
             process::has_defrag_file(id, context.settings.identity.data_dir.clone()).await,
         ),
-        // Boxed, or every task would be as large as this one.
-        Task::Cluster { thorough, last } => {
-            Observation::Cluster(Box::pin(cluster::for_sidecar(&context, thorough, &last)).await.into())
+        Task::ReadSockets(snapshot, id) => {
+            let members: Vec<_> = snapshot.members.iter().map(|(member, _)| member.clone()).collect();
+            Observation::Sockets(network::peer_sockets(&members, id, timeout / 4).await)
         }
+        Task::ReadSpace(id) => {
+            Observation::Space(process::space(id, context.settings.identity.data_dir.clone()).await)
+        }
+        Task::Canary => {
+            Box::pin(canary::round(&context, context.canary.as_deref().unwrap_or_default())).await
+        }
+        Task::Time(snapshot) => {
+            Observation::Timings(Box::pin(Once::for_sidecar(&context, false).time(&snapshot)).await)
+        }
+        Task::Compare(snapshot, hashing) => Observation::Comparison(
+            Box::pin(Once::for_sidecar(&context, false).compare(&snapshot, hashing)).await,
+        ),
+        // Boxed, or every task would be as large as this one.
+        Task::Cluster { thorough, last } => Observation::Cluster(
+            Box::pin(Once::for_sidecar(&context, thorough).snapshot_after(&last, Vec::new())).await.into(),
+        ),
     };
     context.report(began, observation).await;
 }

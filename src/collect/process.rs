@@ -9,7 +9,7 @@ use crate::clock::now;
 use crate::config::{Address, Connection, Url};
 use crate::etcd::data_dir;
 use crate::health::READINGS;
-use crate::model::{Clues, Folders, Process, ProcessId, Stamped, Threads, Written};
+use crate::model::{Clues, Folders, Process, ProcessId, Space, Stamped, Threads, Written};
 use crate::net::lookup;
 use crate::process::{self, Running, Wanted};
 
@@ -31,6 +31,12 @@ pub async fn threads(id: ProcessId) -> Option<Threads> {
 
 pub async fn written(id: ProcessId, configured: Folders) -> Option<Written> {
     spawn_blocking(move || process::written(&Running::read(id)?, &configured)).await.ok()?
+}
+
+pub async fn space(id: Option<ProcessId>, configured: Option<String>) -> Option<Space> {
+    spawn_blocking(move || process::space(id.and_then(Running::read).as_ref(), configured.as_ref()))
+        .await
+        .ok()?
 }
 
 /// Readings throughout `duration`, for a command that has no sidecar's history to go by.

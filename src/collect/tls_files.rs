@@ -13,7 +13,8 @@ const POLL_INTERVALS: u32 = 2;
 pub async fn follow(context: Arc<Context>, tls: Arc<Tls>) {
     let (mut previous, mut notice, mut is_new) = (None, None, true);
     loop {
-        for (certificate, expiry) in std::mem::take(&mut is_new).then(|| tls.expiries()).unwrap_or_default() {
+        let expiries = if std::mem::take(&mut is_new) { tls.expiries() } else { Vec::new() };
+        for (certificate, expiry) in expiries {
             context.report(now(), Observation::Expiry(certificate, expiry)).await;
         }
         tokio::time::sleep(context.policy.interval * POLL_INTERVALS).await;

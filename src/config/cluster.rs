@@ -101,6 +101,7 @@ pub fn identity(etcd: &EtcdSettings) -> Identity {
         peer_urls,
         initial_cluster,
         wal_dir: text("wal-dir"),
-        config_file: etcd.config_file.clone(),
+        uses_discovery: etcd.get("discovery-srv").is_some(),
+        written_as: etcd.written_as.clone(),
     }
 }

@@ -85,6 +85,7 @@ impl Connection {
             client_address: Some(self.endpoint.to_string()),
             metrics_address: self.separate_metrics().map(Url::to_string),
             peer_address: self.peer.as_ref().map(Url::to_string),
+            has_canary: false,
         }
     }
 

@@ -64,6 +64,9 @@ pub struct ServeFlags {
     /// How long it may load, or be busy without applying an entry, before /livez fails [default: 30m]
     #[arg(long, value_name = "DURATION")]
     pub busy_timeout: Option<String>,
+    /// Every few seconds, put this key under a lease, renew the lease, and watch the put arrive
+    #[arg(long, value_name = "KEY")]
+    pub canary: Option<String>,
     /// text or json [default: text]
     #[arg(long, value_name = "FORMAT")]
     pub log_format: Option<String>,
@@ -103,4 +106,16 @@ pub struct ClusterFlags {
     pub output: Option<String>,
     #[command(flatten)]
     pub connection: ConnectionFlags,
+}
+
+#[derive(Args, Debug)]
+pub struct DoctorFlags {
+    /// Compare the hashes of all data too. Each member in turn reads its whole db, and may hold up its writes.
+    #[arg(long)]
+    pub deep: bool,
+    /// The sidecar, for what only a history shows [default: http://127.0.0.1:2385]
+    #[arg(long, value_name = "URL")]
+    pub url: Option<String>,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
 }

@@ -24,8 +24,8 @@ use crate::model::Policy;
 pub use cluster::ClusterSettings;
 pub use connection::{Connection, Login, TlsSettings};
 pub use file::{File, FileError};
-pub use flags::{ClusterFlags, ProbeFlags, ServeFlags};
-pub use probe::{ProbeSettings, names_another_member, probe_output};
+pub use flags::{ClusterFlags, DoctorFlags, ProbeFlags, ServeFlags};
+pub use probe::{ProbeSettings, names_another_member, probe_output, sidecar_url};
 use resolver::Resolver;
 pub use resolver::Setting;
 pub use url::{Address, Url};
@@ -55,6 +55,7 @@ pub struct Serve {
     pub metrics_listen: Option<SocketAddr>,
     pub connection: Connection,
     pub policy: Policy,
+    pub canary: Option<String>,
     pub log_format: LogFormat,
     pub log_level: LevelFilter,
     /// What is in effect and where it came from, for the log.
@@ -84,12 +85,14 @@ impl Serve {
                 resolver.mistake(format!("--{name} ({value}) is shorter than --{other} ({least}); raise the first or lower the second"));
             }
         }
+        let canary = resolver.optional("canary", &flags.canary, canary_key);
         let log_format = resolver.or_default("log-format", &flags.log_format, "text", log_format);
         let log_level = resolver.or_default("log-level", &flags.log_level, "info", log_level);
 
         resolver.finish(|settings| {
             let connection = connection?;
             let policy = connection.policy(interval?, timeout?, stall_timeout?, busy_timeout?);
+            let policy = Policy { has_canary: canary.is_some(), ..policy };
             Some(Self {
                 listen: listen?,
                 metrics_listen,
@@ -97,6 +100,7 @@ impl Serve {
                     .concat(),
                 connection,
                 policy,
+                canary,
                 log_format: log_format?,
                 log_level: log_level?,
                 settings,
@@ -119,6 +123,16 @@ fn listen_address(text: &str) -> Result<SocketAddr, String> {
     };
     let found = address.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| "not an address to listen on; write it like 127.0.0.1:2385 or [::]:2385".into())
+}
+
+/// The canary overwrites its key, and lets it expire.
+fn canary_key(key: &str) -> Result<String, String> {
+    if key.starts_with("/registry/") || key == "compact_rev_key" {
+        return Err(
+            "that key is Kubernetes' own; give one that nothing else uses, like /etcd-vitals/canary".into()
+        );
+    }
+    Ok(key.into())
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

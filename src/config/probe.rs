@@ -18,12 +18,7 @@ pub struct ProbeSettings {
 impl ProbeSettings {
     pub fn resolve(flags: &ProbeFlags, default_deadline: &str, env: &Env) -> Result<Self, Mistakes> {
         let mut resolver = Resolver::new(env);
-        let url = resolver.or_default("url", &flags.url, "http://127.0.0.1:2385", |text| {
-            match Url::parse(text, false)? {
-                url if url.tls => Err("the sidecar does not speak TLS; use http://".into()),
-                url => Ok(url),
-            }
-        });
+        let url = url(&flags.url, &mut resolver);
         let deadline = resolver.or_default("deadline", &flags.deadline, default_deadline, duration);
         // By flag only: as variables they would reach the kubelet's probes too.
         let wait = flags.wait.as_ref().and_then(|_| resolver.optional("wait", &flags.wait, duration));
@@ -33,6 +28,19 @@ impl ProbeSettings {
         let url_is_given = resolver.given("url", &flags.url).is_some();
         resolver.finish(|_| Some(Self { url: url?, url_is_given, deadline: deadline?, wait }))
     }
+}
+
+fn url(flag: &Option<String>, resolver: &mut Resolver) -> Option<Url> {
+    resolver.or_default("url", flag, "http://127.0.0.1:2385", |text| match Url::parse(text, false)? {
+        url if url.tls => Err("the sidecar does not speak TLS; use http://".into()),
+        url => Ok(url),
+    })
+}
+
+pub fn sidecar_url(flag: &Option<String>, env: &Env) -> Result<Url, Mistakes> {
+    let mut resolver = Resolver::new(env);
+    let url = url(flag, &mut resolver);
+    resolver.finish(|_| url)
 }
 
 /// Known whatever else is wrong, since a probe that passes on its own mistake says so in this format too.

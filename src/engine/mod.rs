@@ -3,6 +3,7 @@
 mod schedule;
 #[cfg(test)]
 pub mod tests;
+mod trends;
 mod verdict;
 
 use std::cell::OnceCell;
@@ -12,12 +13,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{ClusterView, RestartOrder, SplitWatch};
-use crate::findings::Warning;
+use crate::cluster::{Agreement, ClusterView, DivergenceWatch, RestartOrder, SlowWatch, SplitWatch};
+use crate::findings::{Observed, Warning};
 use crate::health::{Assessment, History, Limit, State, View};
 use crate::model::*;
 pub use schedule::{SamplingPlan, TICK};
 use schedule::{Schedule, Situation};
+use trends::Trends;
 pub use verdict::Verdict;
 
 /// A recording begins with this, serialised. Give a new field a default, and rename or retype none.
@@ -30,6 +32,11 @@ pub struct Engine {
     snapshot: Option<Stamped<Arc<ClusterSnapshot>>>,
     split: SplitWatch,
     restart_order: RestartOrder,
+    slow: SlowWatch,
+    divergence: DivergenceWatch,
+    /// In how many snapshots in a row the local member served another cluster.
+    strayed: u8,
+    trends: Trends,
     expiries: BTreeMap<Certificate, SystemTime>,
     notices: BTreeMap<Topic, String>,
     #[serde(skip)]
@@ -58,8 +65,12 @@ impl Engine {
         if let Some(sample) = sample {
             self.record(sample, now);
         }
-        let reads = self.local.classify(&self.policy);
         let cluster = self.fresh_cluster(now);
+        let diverged = self.view().map(|view| self.divergence.diverged(view)).unwrap_or_default();
+        // One snapshot can fall in the middle of a membership change.
+        let is_in_other_cluster = self.strayed > 1 && cluster.is_some();
+        self.local.record_comparison(&diverged, is_in_other_cluster);
+        let reads = self.local.classify(&self.policy);
         match (reads.limit(), &cluster) {
             (Limit::None, _) => self.restart_order = RestartOrder::default(),
             (Limit::Stall | Limit::Unproven, Some(cluster)) => self.restart_order.record(&cluster.value),
@@ -76,6 +87,13 @@ impl Engine {
             uses_http_fallback: self.local.denial().is_some(),
             restarts: self.local.restarts(),
             expiries: self.expiries.clone(),
+            observed: Observed {
+                slow: self.slow.slow(),
+                agreement: Agreement { diverged, ..Agreement::default() },
+                is_in_other_cluster,
+                ..self.trends.observed(now, &self.policy)
+            },
+            leader_changes: self.trends.leader_changes,
             at: now,
             health,
             cluster,
@@ -90,6 +108,10 @@ impl Engine {
             evidence: self.local.view(&self.policy),
             denied: Call::ALL.map(|call| self.local.is_denied(call)),
             cluster_interval: self.cluster_interval(),
+            timings_pace: self.slow.pace(),
+            comparison_pace: self.comparison_pace(),
+            hashing: self.trends.hashing(),
+            awaits_a_scrape: self.trends.awaits_a_scrape(),
             last_snapshot: self.snapshot.as_ref().map(|snapshot| &snapshot.value),
             now,
         };
@@ -108,30 +130,80 @@ impl Engine {
                 let cluster = ClusterView::new(snapshot);
                 self.split.record(cluster.split_brain(), now, self.policy.stall_timeout);
                 self.local.record_peers(cluster.witnesses(), sample.began);
-                self.cluster = Arc::new(cluster).into();
+                self.divergence.forget_removed(&cluster);
+                self.strayed = if cluster.local_is_stray() { self.strayed.saturating_add(1) } else { 0 };
+                self.cluster.take();
                 self.snapshot = Some(Stamped { at: sample.began, value: snapshot.clone() });
+            }
+            Observation::Timings(timings) => {
+                self.slow.record(timings, self.view().and_then(|it| it.local_id), now, &self.policy)
+            }
+            Observation::Comparison(comparison) => {
+                let Some(cluster) = self.view().cloned() else { return };
+                self.divergence.record(comparison, &cluster);
+                self.trends.record_hashes(comparison.hashes.len() == cluster.members.len());
+                self.cluster.take();
             }
             Observation::Expiry(certificate, at) => drop(self.expiries.insert(*certificate, *at)),
             Observation::Notice(topic, Some(notice)) => drop(self.notices.insert(*topic, notice.clone())),
             Observation::Notice(topic, None) => drop(self.notices.remove(topic)),
-            _ => self.local.record(sample, &self.policy),
+            _ => self.record_local(sample, now),
         }
+    }
+
+    fn record_local(&mut self, sample: &Sample, now: Time) {
+        self.local.record(sample, &self.policy);
+        self.trends.record(&sample.observation, !self.local.is_denied(Call::Status), now, &self.policy);
+        self.trends.record_restarts(self.local.restarts(), now);
+        let sync = self.evidence().evidence.activity.wal_sync.clone().filter(|sync| sync.at == now);
+        match (&sample.observation, sync) {
+            (Observation::Linearizable(_) | Observation::HttpLinearizable(_), _) => {
+                self.slow.record_read(now - sample.began)
+            }
+            (Observation::Scrape(_), Some(sync)) => self.slow.record_sync(sync.value),
+            (Observation::Sockets(sockets), _) => self.slow.record_resent(sockets.resent),
+            _ => {}
+        }
+    }
+
+    /// In intervals. It takes two members to outvote a third.
+    fn comparison_pace(&self) -> Option<u32> {
+        let (differ, at_one_entry) = self.view().filter(|view| view.members.len() > 2)?.revisions_differ();
+        let for_hashes = (self.trends.hashing() != Hashing::None).then_some(15);
+        [self.divergence.pace(), for_hashes, at_one_entry.then_some(10), differ.then_some(60)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// While all is well here. Every sidecar samples every member, so a larger cluster is sampled less
     /// often, and each member's cost stays the same.
     fn cluster_interval(&self) -> Duration {
         let peers = self.snapshot.as_ref().map_or(0, |snapshot| snapshot.value.peers().count());
-        // Sooner for a split, to see whether it lasts.
-        self.policy.interval * if self.split.suspects_one() { 10 } else { 20 * (peers as u32 + 1) }
+        let intervals = match self.strayed {
+            1 => 1,
+            // Sooner for a split, to see whether it lasts.
+            _ if self.split.suspects_one() => 10,
+            // A difference in revisions must show within two minutes.
+            _ => (20 * (peers as u32 + 1)).min(100),
+        };
+        self.policy.interval * intervals
+    }
+
+    /// Of the last snapshot, however old.
+    fn view(&self) -> Option<&Arc<ClusterView>> {
+        let snapshot = &self.snapshot.as_ref()?.value;
+        Some(self.cluster.get_or_init(|| {
+            let view = ClusterView::new(snapshot);
+            let diverged = self.divergence.diverged(&view);
+            view.with_diverged(&diverged).into()
+        }))
     }
 
     fn fresh_cluster(&self, now: Time) -> Option<Stamped<Arc<ClusterView>>> {
-        let Stamped { at, value } = self.snapshot.as_ref()?;
-        (now - *at <= self.cluster_interval() + self.policy.longest_snapshot() * 2).then(|| Stamped {
-            at: *at,
-            value: self.cluster.get_or_init(|| ClusterView::new(value).into()).clone(),
-        })
+        let at = self.snapshot.as_ref()?.at;
+        let is_fresh = now - at <= self.cluster_interval() + self.policy.longest_snapshot() * 2;
+        Some(Stamped { at, value: self.view().filter(|_| is_fresh)?.clone() })
     }
 
     fn warnings(&self, health: &Assessment) -> impl Iterator<Item = Warning> {

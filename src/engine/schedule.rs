@@ -11,6 +11,9 @@ use crate::model::*;
 pub const TICK: Duration = Duration::from_millis(100);
 /// A scrape costs etcd about 6 ms, and a healthy member's tells only its quota and start time.
 const IDLE_SCRAPE_INTERVALS: u32 = 60;
+/// While entries are written, for the time that their syncs take.
+const WRITING_SCRAPE_INTERVALS: u32 = 5;
+const CANARY_INTERVALS: u32 = 5;
 /// More would only add to the load of a member in trouble.
 const SHORTEST_SCRAPE_GAP: Duration = Duration::from_millis(500);
 /// Alarms change seldom, and etcd logs a warning for every `/health` that finds one.
@@ -18,7 +21,7 @@ const ALARM_INTERVALS: u32 = 5;
 /// A TLS handshake costs etcd more than all other calls of an interval.
 const CONNECT_INTERVALS: u32 = 5;
 
-const SOURCES: [Source; 15] = [
+const SOURCES: [Source; 20] = [
     Source::Grpc(Call::Status),
     Source::Grpc(Call::Linearizable),
     Source::Grpc(Call::Serializable),
@@ -33,7 +36,12 @@ const SOURCES: [Source; 15] = [
     Source::Threads,
     Source::Devices,
     Source::DefragFile,
+    Source::Sockets,
+    Source::Space,
+    Source::Canary,
     Source::Cluster,
+    Source::Timings,
+    Source::Comparison,
 ];
 
 pub struct SamplingPlan {
@@ -50,6 +58,11 @@ pub struct Situation<'a> {
     /// By call.
     pub denied: [bool; 3],
     pub cluster_interval: Duration,
+    /// In intervals, while one is wanted.
+    pub timings_pace: Option<u32>,
+    pub comparison_pace: Option<u32>,
+    pub hashing: Hashing,
+    pub awaits_a_scrape: bool,
     pub last_snapshot: Option<&'a Arc<ClusterSnapshot>>,
     pub now: Time,
 }
@@ -199,6 +212,7 @@ impl Schedule {
         let is_mute = self.client_port.as_ref().is_some_and(|contact| !contact.shows_life());
         let is_closed = self.client_port == Some(Contact::Refused);
         let (in_trouble, evidence) = (self.in_trouble(situation), situation.evidence.evidence);
+        let members = situation.last_snapshot.map_or(0, |snapshot| snapshot.members.len());
         Some(match source {
             Source::HttpFallback(call) if !situation.denied[call as usize] => return None,
             Source::HttpFallback(Call::Status) if !self.failing.contains(&source) => {
@@ -215,7 +229,13 @@ impl Schedule {
             Source::Scrape => {
                 let is_settled =
                     self.scrape_answered && !self.work_declared && !situation.denied.contains(&true);
-                interval * if is_settled && !in_trouble { IDLE_SCRAPE_INTERVALS } else { 1 }
+                let has_written = evidence.progress_at > evidence.activity.last().map(|(at, _)| at);
+                interval
+                    * match is_settled && !in_trouble {
+                        true if has_written || situation.awaits_a_scrape => WRITING_SCRAPE_INTERVALS,
+                        true => IDLE_SCRAPE_INTERVALS,
+                        false => 1,
+                    }
             }
             Source::NewConnection if in_trouble => return None,
             Source::NewConnection if evidence.failed_connections > 0 => interval,
@@ -239,6 +259,15 @@ impl Schedule {
             }
             Source::DefragFile if in_trouble && evidence.served => interval,
             Source::Threads | Source::Devices | Source::DefragFile => return None,
+            Source::Sockets if members < 2 || !evidence.served => return None,
+            Source::Sockets if in_trouble => timeout / 3,
+            Source::Sockets => interval * 3,
+            Source::Space => evidence.process.as_ref().and(Some(interval * 10))?,
+            Source::Canary => {
+                (situation.policy.has_canary && !is_mute).then_some(interval * CANARY_INTERVALS)?
+            }
+            Source::Timings => interval * situation.timings_pace.filter(|_| members > 0 && !is_mute)?,
+            Source::Comparison => interval * situation.comparison_pace.filter(|_| !in_trouble)?,
             Source::Cluster if in_trouble => timeout.max(interval),
             Source::Cluster => situation.cluster_interval,
         })
@@ -254,7 +283,7 @@ impl Schedule {
     }
 
     fn task(&self, source: Source, situation: &Situation) -> Task {
-        let policy = situation.policy;
+        let (policy, last) = (situation.policy, || situation.last_snapshot.cloned().unwrap_or_default());
         match source {
             Source::Grpc(call) => {
                 let began = self.rounds.get(&source).map(|round| round.began);
@@ -277,10 +306,14 @@ impl Schedule {
                 None => Task::FindProcess(Clues::default()),
             },
             Source::DefragFile => Task::FindDefragFile(situation.evidence.process()),
-            Source::Cluster => Task::Cluster {
-                thorough: self.in_trouble(situation),
-                last: situation.last_snapshot.cloned().unwrap_or_default(),
-            },
+            Source::Sockets => {
+                Task::ReadSockets(last(), situation.evidence.process().filter(|_| self.in_trouble(situation)))
+            }
+            Source::Space => Task::ReadSpace(situation.evidence.process()),
+            Source::Canary => Task::Canary,
+            Source::Timings => Task::Time(last()),
+            Source::Comparison => Task::Compare(last(), situation.hashing),
+            Source::Cluster => Task::Cluster { thorough: self.in_trouble(situation), last: last() },
         }
     }
 }

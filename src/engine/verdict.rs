@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::cluster::{ClusterView, Split};
-use crate::findings::Warning;
+use crate::findings::{Observed, Warning};
 use crate::health::{Assessment, Probe, State};
 use crate::model::{Alarm, Certificate, Stamped, Time};
 
@@ -22,6 +22,8 @@ pub struct Verdict {
     pub cluster: Option<Stamped<Arc<ClusterView>>>,
     /// Only one that has lasted.
     pub split: Option<Split>,
+    pub observed: Observed,
+    pub leader_changes: u64,
 }
 
 impl Verdict {

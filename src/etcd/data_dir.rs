@@ -43,7 +43,8 @@ pub fn read(folder: &Path, wal_folder: Option<&Path>) -> DataDir {
     };
     let Some(first) = logs.iter().min() else {
         // A missing folder, or a log on a volume of its own, may only be out of our sight.
-        let is_certain = folder.is_dir() && wal_folder.is_none() && !has_snapshot;
+        let is_certain =
+            folder.is_dir() && wal_folder.is_none() && !has_snapshot && !db_may_hold(folder, "peerURLs");
         return if is_certain { DataDir::Absent } else { DataDir::Unreadable };
     };
     let mut head = Vec::new();
@@ -61,7 +62,21 @@ pub fn read(folder: &Path, wal_folder: Option<&Path>) -> DataDir {
         member_id,
         cluster_id,
         is_blank,
+        // A member publishes its client URLs at first quorum.
+        has_served: has_snapshot || db_may_hold(folder, "clientURLs"),
     })
+}
+
+/// The db has each member's entry as JSON. One that etcd has only just made has none, and is small.
+fn db_may_hold(folder: &Path, field: &str) -> bool {
+    const SMALL: u64 = 1 << 20;
+    let mut bytes = Vec::new();
+    match std::fs::File::open(folder.join("member/snap/db"))
+        .and_then(|db| db.take(SMALL).read_to_end(&mut bytes))
+    {
+        Ok(length) => length as u64 == SMALL || bytes.windows(field.len()).any(|it| it == field.as_bytes()),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
+    }
 }
 
 /// A defrag copies the db into such a file. etcd deletes any that is left over when it starts.

@@ -3,6 +3,8 @@
 use std::error::Error as _;
 
 use etcd_client::{Channel, Client, Error, GetOptions};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
 use hyper::header::HeaderValue;
 use hyper::{Request, Uri};
 use tonic::Code;
@@ -20,7 +22,7 @@ use crate::text::{one_line, root_cause};
 const KEY: &str = "health";
 
 pub async fn client(sender: Sender, url: &Url, token: Option<HeaderValue>) -> Result<Client, GrpcError> {
-    let origin = format!("{}://{}", if url.tls { "https" } else { "http" }, url.authority());
+    let origin = origin(url);
     let service = tower::service_fn(move |mut request: Request<Body>| {
         let mut sender = sender.clone();
         let uri = format!("{origin}{}", request.uri().path()).parse::<Uri>();
@@ -60,6 +62,25 @@ pub async fn status(client: &mut Client) -> Result<Status, GrpcError> {
         db_in_use: reply.raft_used_db_size().try_into().unwrap_or(0),
         alarms: alarms::read(reply.errors()),
     })
+}
+
+/// With the compact revision that the hash starts from.
+pub async fn hash(client: &mut Client, revision: i64) -> Result<(u32, i64), GrpcError> {
+    let reply = client.hash_kv(revision).await?;
+    Ok((reply.hash(), reply.compact_version()))
+}
+
+/// Waits for any answer to gRPC's health check, which needs no login and touches nothing.
+pub async fn ping(mut sender: Sender, url: &Url) -> Option<()> {
+    let request = Request::post(format!("{}/grpc.health.v1.Health/Check", origin(url)))
+        .header("content-type", "application/grpc")
+        .header("te", "trailers")
+        .body(Body::new(Full::new(Bytes::from_static(&[0; 5]))));
+    sender.send_request(request.ok()?).await.ok()?.into_body().collect().await.ok().map(drop)
+}
+
+fn origin(url: &Url) -> String {
+    format!("{}://{}", if url.tls { "https" } else { "http" }, url.authority())
 }
 
 pub async fn authenticate(client: &Client, user: &str, password: &str) -> Result<HeaderValue, GrpcError> {

@@ -1,4 +1,4 @@
-//! Member lists, from the client port and from the peer port.
+//! Member lists, from the client port and from the peer port, and the peer port's hashes.
 
 use std::time::Duration;
 
@@ -46,6 +46,25 @@ pub async fn from_peer_port(dialer: &Dialer, url: &Url, timeout: Duration) -> (C
     let cluster_id = request.header("x-etcd-cluster-id").and_then(|id| u64::from_str_radix(&id, 16).ok());
     let entries = serde_json::from_str::<Vec<Entry>>(&body).ok();
     (contact, cluster_id.zip(entries).map(|(cluster_id, entries)| list(cluster_id, entries.into_iter())))
+}
+
+/// The hash at that revision, and the compact revision that it starts from.
+pub async fn hash_from_peer_port(
+    dialer: &Dialer,
+    url: &Url,
+    revision: i64,
+    timeout: Duration,
+) -> Option<(u32, i64)> {
+    #[derive(Deserialize)]
+    struct Reply {
+        hash: u32,
+        #[serde(default)]
+        compact_revision: i64,
+    }
+    let mut request = Request::new(dialer, url, "/members/hashkv");
+    request.body = format!(r#"{{"revision":{revision}}}"#);
+    let reply: Reply = serde_json::from_str(&request.check_port(timeout).await.1).ok()?;
+    Some((reply.hash, reply.compact_revision))
 }
 
 fn list(cluster_id: u64, entries: impl Iterator<Item = Entry>) -> MemberList {

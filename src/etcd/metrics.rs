@@ -102,6 +102,21 @@ impl Reader {
             "etcd_network_peer_received_bytes_total" if label(labels, "From") != Some("0") => {
                 scrape.received_bytes = scrape.received_bytes.saturating_add(count)
             }
+            "etcd_debugging_mvcc_current_revision" => scrape.upkeep.revision = Some(value as i64),
+            "etcd_debugging_mvcc_compact_revision" => scrape.upkeep.compact_revision = value as i64,
+            "etcd_debugging_mvcc_db_compaction_last" => scrape.upkeep.compacted_at = count,
+            "etcd_debugging_mvcc_keys_total" => scrape.upkeep.keys = count,
+            "etcd_debugging_mvcc_slow_watcher_total" => scrape.upkeep.slow_watchers = count,
+            "etcd_cluster_version" if on => {
+                scrape.upkeep.cluster_version = label(labels, "cluster_version").map(one_line)
+            }
+            "etcd_network_peer_round_trip_time_seconds_sum"
+            | "etcd_network_peer_round_trip_time_seconds_count" => {
+                let peer = label(labels, "To").and_then(|id| u64::from_str_radix(id, 16).ok());
+                let Some(peer) = peer.filter(|_| scrape.round_trips.len() < MAX_PEERS) else { return };
+                let total = scrape.round_trips.entry(peer).or_default();
+                if name.ends_with("_sum") { total.micros = (value * 1e6) as u64 } else { total.count = count }
+            }
             "process_open_fds" => scrape.open_descriptors = Some(count),
             "process_max_fds" => scrape.max_descriptors = Some(count),
             "process_start_time_seconds" => scrape.start_time = Some((value * 1e3) as u64),

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use crate::cluster::Split;
 use crate::model::{Certificate, HttpError};
 
-const EXPIRY_NOTICE: Duration = Duration::from_secs(30 * 24 * 3600);
+pub const EXPIRY_NOTICE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Warning {

@@ -19,6 +19,7 @@ named!(Check {
     NonLearner = "non_learner",
     Leader = "leader",
     NewConnections = "new_connections",
+    SameCluster = "same_cluster",
 });
 
 impl Probe {
@@ -27,9 +28,15 @@ impl Probe {
         match self {
             Self::Livez => &[Listening, NotWedged],
             Self::Startupz => &[Listening, NotWedged, Loaded],
-            Self::Readyz => {
-                &[SerializableRead, LinearizableRead, DataCorruption, NonLearner, Leader, NewConnections]
-            }
+            Self::Readyz => &[
+                SerializableRead,
+                LinearizableRead,
+                DataCorruption,
+                NonLearner,
+                Leader,
+                NewConnections,
+                SameCluster,
+            ],
         }
     }
 }
@@ -127,6 +134,9 @@ impl Checks {
             classify::new_connections(view).or((state == State::Unfit).then(|| reads.clone()))
         {
             fail(Check::NewConnections, Cause::Other, Why::Fact(reason));
+        }
+        if view.evidence.is_in_other_cluster {
+            fail(Check::SameCluster, Cause::Other, Why::Fact(Reason::OtherCluster));
         }
         Self(failures)
     }

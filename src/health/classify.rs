@@ -38,7 +38,8 @@ pub fn complete(view: View, reads: Reason) -> Reason {
     if reads.limit() != Limit::None || reads.state() == State::Down || !view.evidence.started {
         return reads;
     }
-    let unfit = new_connections(view).filter(|_| reads.state() == State::Serving);
+    let other_cluster = view.evidence.is_in_other_cluster.then_some(Reason::OtherCluster);
+    let unfit = other_cluster.or(new_connections(view)).filter(|_| reads.state() == State::Serving);
     view.role()
         .and(corruption(view))
         .or(view.is_learner().then_some(Reason::Learner))
@@ -81,8 +82,8 @@ fn only_refuses_connections(view: View) -> bool {
 }
 
 pub fn corruption(view: View) -> Option<Reason> {
-    let alarm = view.evidence.alarms.as_ref()?.iter().find(|alarm| alarm.kind == AlarmKind::Corrupt)?;
-    Some(Reason::Corrupt(alarm.member_id))
+    let alarm = view.evidence.alarms.iter().flatten().find(|alarm| alarm.kind == AlarmKind::Corrupt);
+    alarm.map(|alarm| Reason::Corrupt(alarm.member_id)).or(view.evidence.diverged.map(Reason::Diverged))
 }
 
 /// Until first quorum a sound etcd's client port is silent too, so then another port must be.
@@ -158,11 +159,8 @@ fn once_serving(view: View) -> Reason {
         return work;
     }
     if !role.has_leader {
-        return if own_fault::missed_an_election(view) {
-            slow_or_stuck(view, Symptom::MissedElection)
-        } else {
-            Reason::NoLeader
-        };
+        return own_fault::without_a_leader(view)
+            .map_or(Reason::NoLeader, |symptom| slow_or_stuck(view, symptom));
     }
     match (view.serializable(), view.linearizable()) {
         (_, Some(Read::Hang)) => without_linearizable_reads(view),
@@ -178,10 +176,22 @@ fn without_linearizable_reads(view: View) -> Reason {
     if view.just_now(view.evidence.election_at) {
         return Reason::LeaderChanged;
     }
+    if reads_are_only_slow(view) {
+        return Reason::SlowReads;
+    }
     match own_fault::symptom(view) {
         Some(symptom) => slow_or_stuck(view, symptom),
         None => visible_work(view).unwrap_or_else(|| Reason::NoEntries(view.scrape_error())),
     }
+}
+
+/// By default for 7 s, which is as long as etcd's own `/readyz` waits for a read.
+fn reads_are_only_slow(view: View) -> bool {
+    let patience = view.policy.timeout * 2 + view.policy.interval;
+    view.evidence.reads_worked_at.is_some_and(|at| view.now - at <= patience)
+        && view.serializable() == Some(Read::Ok)
+        && view.evidence.alarms.is_some()
+        && visible_work(view) == Some(Reason::CatchingUp)
 }
 
 fn unknown(view: View) -> Reason {

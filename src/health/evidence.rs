@@ -1,13 +1,15 @@
 //! Everything known about the current run of etcd.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
 use super::replies::{Read, Reply};
 use super::work::ThreadHistory;
 use crate::model::{
-    Alarm, Contact, HttpCheck, HttpError, Observation, OutOfDates, Policy, Port, Process, Sample, Scrape,
-    Stamped, Status, Time,
+    Alarm, Contact, Difference, HttpCheck, HttpError, Observation, OutOfDates, Policy, Port, Process, Sample,
+    Scrape, Stamped, Status, Time, Upkeep,
 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -31,6 +33,12 @@ pub struct Facts {
     pub db_size: Option<u64>,
     pub db_in_use: Option<u64>,
     pub db_quota: Option<u64>,
+    /// Open, and the limit.
+    pub descriptors: Option<(u64, u64)>,
+    pub start_time: Option<u64>,
+    /// In this run.
+    pub leader_changes: u64,
+    pub upkeep: Upkeep,
 }
 
 impl Facts {
@@ -91,6 +99,11 @@ pub struct Evidence {
     pub process: Option<Process>,
     pub threads: ThreadHistory,
     pub defrag_file: Option<Stamped<bool>>,
+    /// By socket that holds bytes from a peer: how many etcd has read, and since when no more.
+    pub unread: Option<Stamped<BTreeMap<u32, (u64, Time)>>>,
+    /// This and the next come from comparing it with its peers.
+    pub diverged: Option<Difference>,
+    pub is_in_other_cluster: bool,
     /// Sampled since reads last worked.
     pub peers: Option<Stamped<Peers>>,
     /// The member had got as far as they by the time that their sample came.
@@ -157,6 +170,13 @@ impl Evidence {
             Observation::Threads(Some(threads)) => self.threads.record(threads, now, policy.timeout),
             Observation::Threads(None) => (self.process, self.threads) = Default::default(),
             Observation::Devices(Some(written)) => self.threads.record_devices(*written, now, policy.timeout),
+            Observation::LateRead => self.reads_worked_at = Some(now),
+            Observation::Sockets(sockets) => {
+                let before = self.unread.take().map(|unread| unread.value).unwrap_or_default();
+                let since = |inode, read| before.get(&inode).filter(|it| it.0 == read).map_or(now, |it| it.1);
+                let unread = sockets.unread.iter().map(|&(inode, read)| (inode, (read, since(inode, read))));
+                self.unread = Some(Stamped { at: now, value: unread.collect() });
+            }
             Observation::DefragFile(is_there) => {
                 self.defrag_file = Some(Stamped { at: now, value: *is_there })
             }
@@ -215,6 +235,7 @@ impl Evidence {
         facts.leader_id = role.has_leader.then_some(status.leader_id);
         facts.version = Some(status.version.clone());
         facts.term = Some(status.term);
+        facts.upkeep.revision = Some(status.revision);
         facts.db_size = Some(status.db_size);
         facts.db_in_use = Some(status.db_in_use);
     }
@@ -243,6 +264,10 @@ impl Evidence {
         facts.db_size = scrape.db_size.or(facts.db_size);
         facts.db_in_use = scrape.db_in_use.or(facts.db_in_use);
         facts.db_quota = scrape.db_quota.or(facts.db_quota);
+        facts.descriptors = scrape.open_descriptors.zip(scrape.max_descriptors);
+        (facts.start_time, facts.leader_changes) = (scrape.start_time, scrape.leader_changes);
+        facts.upkeep =
+            Upkeep { revision: scrape.upkeep.revision.max(facts.upkeep.revision), ..scrape.upkeep.clone() };
         self.scrape_error = None;
         self.activity.record(scrape.clone(), now, policy);
     }

@@ -69,10 +69,11 @@ impl Exclusions {
         }
         // Liveness probes ask for the serializable read alone, and must not fail more often than on etcd.
         let linearizable = failure(Check::LinearizableRead).filter(|_| !self.no_leader);
-        let connections = failure(Check::NewConnections).filter(|_| !self.no_leader);
+        let unfit =
+            [Check::NewConnections, Check::SameCluster, Check::DataCorruption].into_iter().find_map(failure);
         failure(Check::SerializableRead)
             .or(linearizable)
-            .or(connections)
+            .or(unfit.filter(|_| !self.no_leader))
             .map(|failure| format!("RANGE ERROR:{failure}"))
     }
 }

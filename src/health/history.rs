@@ -1,5 +1,6 @@
 //! Follows the local member through time: its runs, how long its trouble has lasted, and what gRPC refuses us.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use super::evidence::{Evidence, Peers};
 use super::reason::{Reason, State};
 use super::replies::Reply;
 use super::view::View;
-use crate::model::{Call, Contact, Observation, Policy, Port, Sample, Scrape, Time};
+use crate::model::{Call, Contact, Difference, Observation, Policy, Port, Sample, Scrape, Time};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -83,6 +84,11 @@ impl History {
         if began >= self.run_began {
             self.evidence.record_peers(peers, began, self.now);
         }
+    }
+
+    pub fn record_comparison(&mut self, diverged: &BTreeMap<u64, Difference>, is_in_other_cluster: bool) {
+        self.evidence.diverged = self.evidence.facts.member_id.and_then(|id| diverged.get(&id).copied());
+        self.evidence.is_in_other_cluster = is_in_other_cluster;
     }
 
     /// Classifies the evidence, and sets the clocks by the result.

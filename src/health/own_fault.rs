@@ -21,10 +21,16 @@ pub fn is_behind_its_log(view: View) -> bool {
 }
 
 /// A sound member without a leader campaigns, and follows the first leader that it hears from.
-pub fn missed_an_election(view: View) -> bool {
-    let hears_a_leader = view.peers().is_some_and(|peers| peers.serve)
-        && view.evidence.activity.hears_and_is_silent(view.now, view.policy);
-    view.raft_is_quiet() && !view.is_learner() && (hears_a_leader || view.has_held_thread())
+pub fn without_a_leader(view: View) -> Option<Symptom> {
+    let peers_serve = view.peers().is_some_and(|peers| peers.serve);
+    let hears_a_leader = peers_serve && view.evidence.activity.hears_and_is_silent(view.now, view.policy);
+    if view.is_learner() {
+        None
+    } else if view.raft_is_quiet() && (hears_a_leader || view.has_held_thread()) {
+        Some(Symptom::MissedElection)
+    } else {
+        (peers_serve && view.leaves_messages_unread()).then_some(Symptom::Deaf)
+    }
 }
 
 pub fn slow_or_stuck(view: View, symptom: Symptom) -> Reason {

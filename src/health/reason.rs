@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::work::Work;
-use crate::model::{Contact, DeclaredWork, HttpError, OutOfDates, named};
+use crate::model::{Contact, DeclaredWork, Difference, HttpError, OutOfDates, named};
 
 named!(State {
     Down = "down",
@@ -29,6 +29,8 @@ pub enum Symptom {
     ReadsLost,
     /// It has no leader, and neither campaigns nor follows one.
     MissedElection,
+    /// It has no leader, and leaves what its peers send unread.
+    Deaf,
     /// No port answers.
     Silent,
 }
@@ -65,12 +67,16 @@ pub enum Reason {
     BusyTimeout(Duration, Box<Self>),
     /// With the member that the alarm names.
     Corrupt(Option<u64>),
+    Diverged(Difference),
+    OtherCluster,
     Learner,
     FirstQuorum,
     NoLeader,
     LeaderChanged,
     NoEntries(ScrapeError),
     ReadsWork,
+    /// One has timed out, while entries are applied and the one before it worked.
+    SlowReads,
     TakesNoConnection,
     ServerCertificate(OutOfDates),
     Unexplained(Symptom, Doubt),
@@ -120,11 +126,16 @@ impl Reason {
             Self::FrozenOrLoading => (State::Stalled, "frozen_or_loading"),
             Self::Stuck(Symptom::BackendHangs) => (State::Stalled, "backend_stuck"),
             Self::Stuck(Symptom::NotApplying) => (State::Stalled, "apply_stuck"),
-            Self::Stuck(Symptom::RaftStopped | Symptom::MissedElection) => (State::Stalled, "raft_stuck"),
+            Self::Stuck(Symptom::RaftStopped | Symptom::MissedElection | Symptom::Deaf) => {
+                (State::Stalled, "raft_stuck")
+            }
             Self::WaitsForPeer { .. } => (State::Stalled, "waits_for_peer"),
             Self::StallTimeout(..) => (State::Wedged, "stall_timeout"),
             Self::BusyTimeout(..) => (State::Wedged, "busy_timeout"),
             Self::Corrupt(_) => (State::Corrupt, "corrupt_alarm"),
+            Self::Diverged(_) => (State::Corrupt, "diverged"),
+            Self::OtherCluster => (State::Unfit, "other_cluster"),
+            Self::SlowReads => (State::Serving, "slow_reads"),
             Self::Learner => (State::Learner, "learner"),
             Self::FirstQuorum => (State::NoQuorum, "waiting_for_quorum"),
             Self::NoLeader => (State::NoQuorum, "no_leader"),

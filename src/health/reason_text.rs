@@ -53,6 +53,9 @@ impl Reason {
             }
             Self::Corrupt(Some(id)) => format!("CORRUPT alarm on member {id:x}"),
             Self::Corrupt(None) => "CORRUPT alarm on a member".into(),
+            Self::Diverged(difference) => format!("its data differs from the majority's: {difference}"),
+            Self::OtherCluster => "it serves another cluster than a majority of its peers".into(),
+            Self::SlowReads => "reads work, though slowly".into(),
             Self::Learner => "a learner, not a voter yet".into(),
             Self::FirstQuorum => "started, and waiting for quorum before it opens its client port".into(),
             Self::NoLeader => "no leader: an election or lost quorum".into(),
@@ -102,9 +105,8 @@ impl Reason {
             Self::ServerCertificate(_) => "renew the certificate, or correct the clock",
             Self::Stuck(Symptom::Silent) => return None,
             Self::Stuck(_) => "look at its disk and its log output",
-            Self::Corrupt(_) => {
-                "replace its data and run `etcdctl alarm disarm`, or probe with ?exclude=CORRUPT"
-            }
+            Self::Corrupt(_) => "run `etcd-vitals doctor --deep`, or probe with ?exclude=CORRUPT",
+            Self::Diverged(_) | Self::OtherCluster => "run `etcd-vitals doctor`",
             Self::Learner => "run `etcdctl member promote` once it has caught up",
             Self::FirstQuorum => "start the other members",
             Self::NoLeader => "bring back the other members or the network",
@@ -132,6 +134,7 @@ impl fmt::Display for Symptom {
             Self::RaftStopped => "linearizable reads hang: its raft loop has stopped sending",
             Self::ReadsLost => "linearizable reads hang: it has caught up, and never answers them",
             Self::MissedElection => "linearizable reads hang: its raft loop has stopped in an election",
+            Self::Deaf => "linearizable reads hang: it has stopped reading what its peers send",
             Self::Silent => "its ports are bound and none answers",
         })
     }

@@ -94,6 +94,12 @@ impl<'a> View<'a> {
         self.evidence.threads.held_for(self.now, self.policy.timeout).is_some()
     }
 
+    pub fn leaves_messages_unread(&self) -> bool {
+        let Some(Stamped { at, value }) = &self.evidence.unread else { return false };
+        self.now - *at <= self.policy.timeout
+            && value.values().any(|(_, since)| *at - *since >= self.policy.timeout / 2)
+    }
+
     pub fn has_defrag_file(&self) -> bool {
         self.fresh(&self.evidence.defrag_file) == Some(&true)
     }

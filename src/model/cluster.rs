@@ -1,7 +1,7 @@
 //! Every member, sampled once.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,37 @@ pub struct MemberSample {
     /// Two while its read hangs, to show what moves.
     pub scrapes: Vec<Stamped<Scrape>>,
     pub member_list: Option<MemberList>,
+    pub certificates: BTreeMap<Port, Shown>,
+}
+
+/// The certificate that a port showed, trusted or not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shown {
+    pub from: SystemTime,
+    pub to: SystemTime,
+    /// DNS names and IP addresses. `None` if they are too many to keep.
+    pub names: Option<Vec<String>>,
+    /// etcd made it for itself.
+    pub is_automatic: bool,
+}
+
+impl Shown {
+    pub fn is_for(&self, host: &str) -> bool {
+        let wildcard = host.split_once('.').map(|(_, domain)| format!("*.{domain}")).unwrap_or_default();
+        let fits = |name: &String| {
+            [host.trim_end_matches('.'), wildcard.trim_end_matches('.')]
+                .iter()
+                .any(|it| name.eq_ignore_ascii_case(it))
+        };
+        self.names.as_ref().is_none_or(|names| names.iter().any(fits))
+    }
+}
+
+/// How far a connection gets to the local member's peer URL as it is listed, and as it is configured.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Moved {
+    pub listed: Contact,
+    pub configured: Contact,
 }
 
 impl MemberSample {
@@ -92,6 +123,8 @@ pub struct ClusterSnapshot {
     pub others: Vec<(Member, MemberSample)>,
     /// The sample that gave the member list.
     pub witness: MemberSample,
+    /// Only where the two differ.
+    pub moved: Option<Moved>,
 }
 
 impl ClusterSnapshot {

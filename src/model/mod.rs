@@ -3,6 +3,7 @@
 //! A recording stores these types. Give a new field a default, and rename or retype none.
 
 mod cluster;
+mod comparison;
 mod policy;
 mod port;
 mod process;
@@ -11,6 +12,7 @@ mod sample;
 mod time;
 
 pub use cluster::*;
+pub use comparison::*;
 pub use policy::*;
 pub use port::*;
 pub use process::*;

@@ -18,6 +18,7 @@ pub struct Policy {
     /// Only a listener of its own, which etcd binds once it has loaded its data.
     pub metrics_address: Option<String>,
     pub peer_address: Option<String>,
+    pub has_canary: bool,
 }
 
 impl Policy {
@@ -64,8 +65,23 @@ pub struct Identity {
     pub joins_existing: bool,
     pub data_dir: Option<String>,
     pub wal_dir: Option<String>,
-    /// etcd's own YAML file, if that is where its settings are.
-    pub config_file: Option<String>,
+    /// It finds its peers by SRV records.
+    pub uses_discovery: bool,
+    pub written_as: WrittenAs,
+}
+
+/// The form of the setting that decides the initial cluster, with the file or the place.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WrittenAs {
+    Yaml(String),
+    Flags(String),
+    Variables(Option<String>),
+}
+
+impl Default for WrittenAs {
+    fn default() -> Self {
+        Self::Variables(None)
+    }
 }
 
 impl Identity {

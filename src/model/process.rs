@@ -62,3 +62,27 @@ pub struct BlockedThread {
     pub context_switches: u64,
     pub is_traced: bool,
 }
+
+/// TCP segments with data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub sent: u64,
+    pub resent: u64,
+}
+
+/// The connections between members in our network.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PeerSockets {
+    /// Segments sent again so far, on those that are open.
+    pub resent: u64,
+    /// For each of etcd's own that holds bytes which it has not read: the inode, and how many it has read.
+    pub unread: Vec<(u32, u64)>,
+}
+
+/// Of the file system below etcd's data, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Space {
+    pub free: u64,
+    pub total: u64,
+}

@@ -99,6 +99,23 @@ pub struct Scrape {
     pub db_in_use: Option<u64>,
     pub db_quota: Option<u64>,
     pub version: Option<String>,
+    /// By peer, as etcd's own prober measures them.
+    pub round_trips: BTreeMap<u64, Timing>,
+    pub upkeep: Upkeep,
+}
+
+/// The series about the history of keys, and the cluster's version.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Upkeep {
+    pub revision: Option<i64>,
+    /// It moves when a compaction begins.
+    pub compact_revision: i64,
+    /// When the last one of this run ended, in seconds since 1970.
+    pub compacted_at: u64,
+    pub keys: u64,
+    pub slow_watchers: u64,
+    pub cluster_version: Option<String>,
 }
 
 /// A histogram's totals since etcd started.
@@ -157,10 +174,11 @@ pub enum DataDir {
     NotRead,
     Unreadable,
     Absent,
-    /// `is_blank` if it has a log that was never written to.
+    /// `is_blank` if it has a log that was never written to, and `has_served` unless it surely never had quorum.
     Present {
         member_id: u64,
         cluster_id: u64,
         is_blank: bool,
+        has_served: bool,
     },
 }

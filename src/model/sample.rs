@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Alarm, Clues, ClusterSnapshot, Contact, GrpcError, HttpCheck, HttpError, Port, Process, ProcessId,
-    Scrape, Status, Threads, Time, Written, named,
+    Alarm, CanaryStep, Clues, ClusterSnapshot, Comparison, Contact, GrpcError, Hashing, HttpCheck, HttpError,
+    PeerSockets, Port, Process, ProcessId, Scrape, Space, Status, Threads, Time, Timings, Written, named,
 };
 
 named!(
@@ -28,7 +28,12 @@ pub enum Source {
     Threads,
     Devices,
     DefragFile,
+    Sockets,
+    Space,
+    Canary,
     Cluster,
+    Timings,
+    Comparison,
 }
 
 /// One piece of work for the collectors. It ends in one sample of its source.
@@ -52,6 +57,12 @@ pub enum Task {
         thorough: bool,
         last: Arc<ClusterSnapshot>,
     },
+    /// Of these members. With a process, also what that leaves unread.
+    ReadSockets(Arc<ClusterSnapshot>, Option<ProcessId>),
+    ReadSpace(Option<ProcessId>),
+    Canary,
+    Time(Arc<ClusterSnapshot>),
+    Compare(Arc<ClusterSnapshot>, Hashing),
 }
 
 /// One observation, and when the call that made it began.
@@ -63,6 +74,7 @@ pub struct Sample {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant)] // No more than a few dozen exist at a time.
 pub enum Observation {
     Port(Port, Contact),
     /// The connection held to the client port broke, so etcd may be a new process.
@@ -84,7 +96,15 @@ pub enum Observation {
     Threads(Option<Threads>),
     Devices(Option<Written>),
     DefragFile(bool),
+    Sockets(PeerSockets),
+    Space(Option<Space>),
+    /// The step that got no answer.
+    Canary(Option<CanaryStep>),
     Cluster(Arc<ClusterSnapshot>),
+    Timings(Timings),
+    Comparison(Comparison),
+    /// A linearizable read worked, after its timeout.
+    LateRead,
     Login(Result<(), GrpcError>),
     Expiry(Certificate, SystemTime),
     /// Trouble with our own credentials, or its end.
@@ -99,7 +119,7 @@ pub enum OutOfDates {
 }
 
 named!(Certificate { Client = "client", Ca = "ca", Server = "server" });
-named!(Topic { TlsFiles = "tls_files", Handshake = "handshake", Login = "login" });
+named!(Topic { TlsFiles = "tls_files", Handshake = "handshake", Login = "login", Canary = "canary" });
 
 impl Observation {
     /// `None` for what comes unasked.
@@ -119,8 +139,13 @@ impl Observation {
             Self::Threads(_) => Source::Threads,
             Self::Devices(_) => Source::Devices,
             Self::DefragFile(_) => Source::DefragFile,
+            Self::Sockets(_) => Source::Sockets,
+            Self::Space(_) => Source::Space,
+            Self::Canary(_) => Source::Canary,
+            Self::Timings(_) => Source::Timings,
+            Self::Comparison(_) => Source::Comparison,
             Self::Cluster(_) => Source::Cluster,
-            Self::Unanswered(_) | Self::ServerCertificate(_) => return None,
+            Self::Unanswered(_) | Self::LateRead | Self::ServerCertificate(_) => return None,
             Self::Disconnected | Self::Login(_) | Self::Expiry(..) | Self::Notice(..) => return None,
         })
     }

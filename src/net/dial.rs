@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
@@ -14,6 +15,18 @@ use crate::text::root_cause;
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 pub type Stream = Box<dyn Io>;
+
+/// With the time that it took once the name was resolved.
+pub async fn connect_timed(url: &Url) -> Result<(Stream, Duration), Contact> {
+    let mut url = url.clone();
+    if let Address::Tcp { host, port, wildcard: false } = &url.address
+        && let Ok([only]) = lookup(host, *port).await.as_deref()
+    {
+        url.via = Some(*only);
+    }
+    let began = Instant::now();
+    Ok((connect(&url).await?, began.elapsed()))
+}
 
 /// Fails with a contact that is not bound.
 pub async fn connect(url: &Url) -> Result<Stream, Contact> {

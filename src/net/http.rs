@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Empty};
+use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
 use hyper::{HeaderMap, StatusCode, header};
@@ -28,6 +28,7 @@ pub struct Request<'a> {
     dialer: &'a Dialer,
     url: &'a Url,
     path: &'a str,
+    pub body: String,
     purpose: Purpose,
     reached: Contact,
     /// Any byte at all has come back.
@@ -42,6 +43,7 @@ impl<'a> Request<'a> {
             dialer,
             url,
             path,
+            body: String::new(),
             purpose: Purpose::Http,
             reached: Contact::TimedOut,
             heard: Arc::default(),
@@ -112,7 +114,7 @@ impl<'a> Request<'a> {
         let request = hyper::Request::get(self.path)
             .header(header::HOST, self.url.authority())
             .header(header::CONNECTION, "close")
-            .body(Empty::<Bytes>::new())
+            .body(Full::new(Bytes::from(self.body.clone())))
             .map_err(failed)?;
         let exchange = async {
             let mut response = sender.send_request(request).await.map_err(failed)?;

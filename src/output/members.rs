@@ -9,12 +9,13 @@ use crate::cluster::{ClusterView, MemberView};
 use crate::health::State;
 use crate::model::AlarmKind;
 
-pub const COLUMNS: [&str; 8] = ["name", "id", "role", "state", "lag", "size", "alarms", "version"];
+pub const COLUMNS: [&str; 9] = ["name", "id", "role", "state", "lag", "size", "in use", "alarms", "version"];
 
 #[derive(Serialize)]
 pub struct Table<'a> {
     pub members: Vec<Row<'a>>,
     failures_tolerated: Option<usize>,
+    pub cluster_version: Option<&'a str>,
     /// Of the peers' rows in `/statusz`.
     #[serde(skip_serializing_if = "Option::is_none")]
     age_seconds: Option<f64>,
@@ -30,6 +31,7 @@ pub struct Row<'a> {
     reason_code: &'static str,
     lag_entries: Option<u64>,
     db_size_bytes: Option<u64>,
+    db_in_use_bytes: Option<u64>,
     db_quota_bytes: Option<u64>,
     alarms: Vec<AlarmKind>,
     version: Option<&'a str>,
@@ -52,6 +54,7 @@ impl<'a> Table<'a> {
                 reason_code: view.health.reason.code(),
                 lag_entries: view.lag,
                 db_size_bytes: facts.db_size,
+                db_in_use_bytes: facts.db_in_use,
                 db_quota_bytes: facts.db_quota,
                 alarms: alarms.map(|alarm| alarm.kind).collect(),
                 version: facts.version.as_deref(),
@@ -62,6 +65,11 @@ impl<'a> Table<'a> {
         Self {
             members: cluster.members.iter().map(row).collect(),
             failures_tolerated: cluster.failures_tolerated(),
+            cluster_version: cluster
+                .members
+                .iter()
+                .filter_map(|it| it.health.facts.upkeep.cluster_version.as_deref())
+                .min(),
             age_seconds: age.map(|age| age.as_secs_f64()),
         }
     }
@@ -84,7 +92,7 @@ fn role(view: &MemberView) -> &'static str {
 
 impl Row<'_> {
     /// In the order of [`COLUMNS`].
-    pub fn cells(&self) -> [String; 8] {
+    pub fn cells(&self) -> [String; 9] {
         let mebibytes = |bytes: u64| bytes as f64 / f64::from(1 << 20);
         let size = self.db_size_bytes.map(mebibytes).map(|size| match self.db_quota_bytes.map(mebibytes) {
             Some(quota) => format!("{size:.1} of {quota:.0} MiB ({:.0}%)", 100.0 * size / quota),
@@ -97,6 +105,7 @@ impl Row<'_> {
             Some(self.state.name().into()),
             self.lag_entries.map(|lag| lag.to_string()),
             size,
+            self.db_in_use_bytes.map(|bytes| format!("{:.1} MiB", mebibytes(bytes))),
             Some(self.alarms.iter().map(|alarm| alarm.name()).collect::<Vec<_>>().join(",")),
             self.version.map(Into::into),
         ];

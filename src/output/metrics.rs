@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use prometheus::{GaugeVec, IntCounterVec, Registry, Result, TextEncoder};
+use prometheus::{GaugeVec, IntCounter, Registry, Result, TextEncoder};
 use tokio::runtime::Handle;
 
 use super::counters::{Counters, opts};
@@ -14,10 +14,18 @@ use crate::report::Report;
 pub fn render(counters: &Counters, report: &Report) -> Result<String> {
     let registry = Registry::new();
     let verdict = &report.verdict;
-    let restarts =
-        IntCounterVec::new(opts("etcd_restarts_total", "Restarts of etcd that the sidecar saw."), &[])?;
-    restarts.with_label_values::<&str>(&[]).inc_by(verdict.restarts);
-    registry.register(Box::new(restarts))?;
+    for (name, help, count) in [
+        ("etcd_restarts_total", "Restarts of etcd that the sidecar saw.", verdict.restarts),
+        (
+            "leader_changes_total",
+            "Elections that the sidecar saw, through etcd's restarts.",
+            verdict.leader_changes,
+        ),
+    ] {
+        let counter = IntCounter::with_opts(opts(name, help))?;
+        counter.inc_by(count);
+        registry.register(Box::new(counter))?;
+    }
     counters.register(&registry)?;
 
     let gauge = |name, help, labels: &[&str], series: Vec<(Vec<&str>, f64)>| {
@@ -29,6 +37,17 @@ pub fn render(counters: &Counters, report: &Report) -> Result<String> {
     };
     let states = State::ALL.map(|state| (vec![state.name()], (state == verdict.state()).into()));
     gauge("state", "1 for the member's current state.", &["state"], states.into())?;
+    let role = verdict.health.role.map(|role| {
+        if role.is_learner {
+            "learner"
+        } else if role.is_leader {
+            "leader"
+        } else {
+            "follower"
+        }
+    });
+    let roles = ["leader", "follower", "learner"].map(|name| (vec![name], (role == Some(name)).into()));
+    gauge("role", "1 for the member's role; all 0 if it does not say.", &["role"], roles.into())?;
     let probes = Probe::ALL.map(|probe| (vec![probe.name()], verdict.passes(probe).into()));
     gauge("probe_ok", "1 if the probe passes.", &["probe"], probes.into())?;
     let checks = Probe::ALL.into_iter().flat_map(|probe| {

@@ -31,7 +31,7 @@ pub fn written(etcd: &Running, configured: &Folders) -> Option<Written> {
 }
 
 /// A folder that is not known may be on any mount that etcd can write.
-fn mounts_of(folder: Option<PathBuf>, mounts: &[MountInfo]) -> impl Iterator<Item = &MountInfo> {
+pub(super) fn mounts_of(folder: Option<PathBuf>, mounts: &[MountInfo]) -> impl Iterator<Item = &MountInfo> {
     let folder = folder.map(|folder| folder.canonicalize().unwrap_or(folder));
     let above =
         mounts.iter().filter(|it| folder.as_ref().is_some_and(|path| path.starts_with(&it.mount_point)));

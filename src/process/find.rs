@@ -1,11 +1,12 @@
 //! Finds the process behind a client port, among however many etcds a host runs.
 
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr};
 
 use procfs::net::TcpState;
-use procfs::process::{FDTarget, Process as Proc};
+use procfs::process::Process as Proc;
 
 use super::running::{Running, is_etcd, is_in_etcds_pod, stats};
+use super::sockets::{held_by, is_ours};
 use crate::model::{Clues, Process};
 use crate::text::one_line;
 
@@ -26,7 +27,8 @@ pub fn find(wanted: &Wanted) -> Process {
     let sockets = if etcds.is_empty() { Vec::new() } else { listening(wanted) };
     let mut possible = Vec::new();
     for etcd in &etcds {
-        match holds(etcd, &sockets).filter(|_| !sockets.is_empty()) {
+        let held = sockets.first().and_then(|_| held_by(etcd.id.pid));
+        match held.map(|held| sockets.iter().any(|socket| held.contains(socket))) {
             Some(true) => return Process::Found(etcd.id),
             Some(false) => {}
             None => possible.push(etcd),
@@ -63,19 +65,6 @@ fn listening(wanted: &Wanted) -> Vec<u64> {
     };
     let all = process.tcp().into_iter().chain(process.tcp6()).flatten();
     all.filter(|it| it.state == TcpState::Listen && serves(it.local_address)).map(|it| it.inode).collect()
-}
-
-fn is_ours(ip: IpAddr) -> bool {
-    UdpSocket::bind((ip, 0)).is_ok()
-}
-
-/// `None` if its descriptors are not ours to read.
-fn holds(etcd: &Running, sockets: &[u64]) -> Option<bool> {
-    let mut descriptors =
-        Proc::new(etcd.id.pid).and_then(|it| it.fd()).ok().filter(|_| etcd.knows_variables)?;
-    Some(descriptors.any(|fd| {
-        fd.is_ok_and(|fd| matches!(fd.target, FDTarget::Socket(inode) if sockets.contains(&inode)))
-    }))
 }
 
 /// etcd adds the same ticks to the boot time, which moves by whole seconds as the clock is set.

@@ -53,6 +53,7 @@ pub struct Member {
     pub disk: Option<Disk>,
     pub folder: TempDir,
     pub name: String,
+    pub program: PathBuf,
     pub client_url: String,
     pub peer_url: String,
     pub metrics_url: String,
@@ -83,6 +84,7 @@ impl Member {
             disk: None,
             folder: tempfile::Builder::new().prefix("etcd-vitals-").tempdir().unwrap(),
             name: name.into(),
+            program: etcd_bin(),
             admin_url: client_url.clone(),
             client_url,
             peer_url: url(),
@@ -169,7 +171,7 @@ impl Member {
         let log = std::fs::File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut command = Command::new("/bin/sh");
         let limit = self.descriptors.map(|count| format!("ulimit -n {count} && ")).unwrap_or_default();
-        command.args(["-c", &format!(r#"read -r go && {limit}exec "$0" "$@""#)]).arg(etcd_bin());
+        command.args(["-c", &format!(r#"read -r go && {limit}exec "$0" "$@""#)]).arg(&self.program);
         command.args(if self.bare { Vec::new() } else { self.usual_flags() }).args(&self.flags);
         command.env_clear().envs(self.env.clone()).current_dir(self.folder.path());
         command.stdin(Stdio::piped()).stdout(Stdio::null());
@@ -206,6 +208,11 @@ impl Member {
         self.disk.iter().for_each(Disk::thaw);
         self.cgroup.iter().for_each(Cgroup::lift_limits);
         (self.tracer, self.process) = (None, None);
+    }
+
+    pub fn stop(&mut self, signal: Signal) {
+        self.process().signal(signal);
+        self.process.take().unwrap().exit_status();
     }
 
     pub fn freeze(&self) {

@@ -3,10 +3,13 @@
 pub mod admin;
 pub mod cgroup;
 pub mod cluster;
+pub mod damage;
 pub mod disk;
+pub mod doctor;
 pub mod faults;
 #[allow(dead_code)] // Only for the tests of the manifests.
 pub mod kubeadm;
+pub mod links;
 pub mod load;
 pub mod member;
 pub mod network;

@@ -240,6 +240,15 @@ impl Sidecar {
     }
 
     #[track_caller]
+    pub fn expect_finding(&self, problem: &str) -> Value {
+        until(|| {
+            let findings = self.status()["findings"].clone();
+            let found = findings.as_array().unwrap().iter().find(|finding| finding["problem"] == problem);
+            found.cloned().ok_or(format!("wanted {problem}, got {findings}"))
+        })
+    }
+
+    #[track_caller]
     pub fn expect_metric(&self, series: &str, value: f64) {
         until(|| {
             let found = self.metric(series);

@@ -1,88 +1,15 @@
 //! The doctor names the cause, and its printed commands cure it.
 
-use std::process::Command;
-
 use etcd_client::{AlarmAction, AlarmType};
-use serde_json::Value;
 
 use crate::lab::cluster::Cluster;
-use crate::lab::member::{Member, tool};
+use crate::lab::damage::change_a_value;
+use crate::lab::doctor::{commands, contents, cure, doctor, expect, expect_healthy, follow, shell};
+use crate::lab::member::Member;
 use crate::lab::pki::{CLIENT, P256, Pki};
 use crate::lab::process::{run, said};
 use crate::lab::sidecar::command;
 use crate::lab::until;
-
-fn doctor(member: &Member) -> Command {
-    let mut command = command("doctor");
-    command.envs(member.settings()).current_dir(member.folder.path());
-    command
-}
-
-/// Waits for this to be the first finding.
-#[track_caller]
-fn expect(doctor: &mut Command, problem: &str) -> Value {
-    doctor.arg("--output=json");
-    until(|| {
-        let (code, text) = said(doctor);
-        let finding = serde_json::from_str::<Value>(&text).unwrap()["findings"][0].clone();
-        (code == 1 && finding["problem"] == problem).then_some(finding).ok_or(text)
-    })
-}
-
-#[track_caller]
-fn expect_healthy(member: &Member) {
-    until(|| {
-        Some(said(&mut doctor(member))).filter(|(code, _)| *code != 0).map_or(Ok(()), |(_, text)| Err(text))
-    });
-}
-
-fn commands(finding: &Value) -> Vec<&str> {
-    finding["steps"].as_array().unwrap().iter().filter_map(|step| step["command"].as_str()).collect()
-}
-
-fn shell(script: &str) -> Command {
-    let path = format!("{}:/usr/bin:/bin", tool("ETCDCTL_BIN").parent().unwrap().display());
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-ec", script]).env_clear().env("PATH", path);
-    shell
-}
-
-/// Runs the commands in a shell, and gives the member the settings that they export.
-fn follow(finding: &Value, member: &mut Member) {
-    for line in commands(finding) {
-        let mut shell = shell(&format!("{line} >&2; env"));
-        shell.current_dir(member.folder.path());
-        // etcd refuses a change of membership for five seconds after a peer connects.
-        let env = until(|| {
-            Some(said(&mut shell)).map(|(code, text)| if code == 0 { Ok(text) } else { Err(text) }).unwrap()
-        });
-        for (name, value) in env
-            .lines()
-            .filter_map(|line| line.strip_prefix("ETCD_")?.split_once('='))
-            .filter(|_| line.starts_with("export"))
-        {
-            member.flag(format!("--{}={value}", name.to_lowercase().replace('_', "-")));
-        }
-    }
-}
-
-/// Diagnoses a stopped member, follows the cure, and sees it serve in the others' cluster.
-#[track_caller]
-fn cure(member: &mut Member, problem: &str, peer: &Member) -> Value {
-    peer.until_serving();
-    let finding = expect(&mut doctor(member), problem);
-    assert!(!commands(&finding).concat().contains(&member.client_url));
-    member.kill();
-    follow(&finding, member);
-    member.start();
-    member.until_serving();
-    let cluster_id = |member: &Member| {
-        until(|| member.admin().call(async |client| client.status().await)).header().unwrap().cluster_id()
-    };
-    assert_eq!(cluster_id(member), cluster_id(peer));
-    expect_healthy(member);
-    finding
-}
 
 fn fourth(cluster: &Cluster, state: &str) -> Member {
     let mut member = Member::new("it's-new");
@@ -272,28 +199,165 @@ fn nospace() {
     let finding = expect(&mut doctor(&cluster[0]), "nospace");
     let verbs: Vec<_> = commands(&finding).iter().map(|line| line.split(' ').nth(2).unwrap()).collect();
     assert_eq!(verbs, ["compact", "defrag", "defrag", "defrag", "alarm"]);
+    assert!(commands(&finding)[3].contains(&cluster[cluster.leader()].client_url));
+    assert!(commands(&finding)[..4].iter().all(|line| line.contains("--command-timeout=30m")));
+    let before = contents(&cluster[0]);
+    cluster[2].kill();
+    cluster[0].until_serving();
+    let finding = until(|| {
+        let text = said(doctor(&cluster[0]).arg("--output=json")).1;
+        let all = serde_json::from_str::<serde_json::Value>(&text).unwrap()["findings"].clone();
+        all.as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["problem"] == "nospace" && commands(it).len() == 4)
+            .cloned()
+            .ok_or(text)
+    });
+    assert!(!commands(&finding).concat().contains(&cluster[2].client_url));
     follow(&finding, &mut cluster[0]);
+    assert_eq!(contents(&cluster[0]), before);
     cluster[0].admin().put("room again").unwrap();
-    expect_healthy(&cluster[0]);
 }
 
 #[test]
-fn corrupt() {
-    let cluster = Cluster::three();
-    let id = cluster[1].admin().id();
+fn a_corrupt_alarm_that_names_a_sound_member_does_not_get_it_replaced() {
+    let mut cluster = Cluster::three().led_by_first();
+    change_a_value(&mut cluster, 2);
+    let (before, id) = (contents(&cluster[0]), cluster[1].admin().id());
     cluster[0].admin().alarm(AlarmAction::Activate, AlarmType::Corrupt, id);
-    let finding = expect(&mut doctor(&cluster[0]), "corrupt");
-    let lines: Vec<_> = commands(&finding).iter().map(|line| line.splitn(3, ' ').nth(2).unwrap()).collect();
-    assert_eq!(
-        lines,
-        [
-            "endpoint hashkv --cluster --rev=1",
-            &format!("member remove {id:x}"),
-            &format!("member add m1 --peer-urls={}", cluster[1].peer_url),
-            "alarm disarm"
-        ]
+    let finding = expect(&mut doctor(&cluster[1]), "corrupt");
+    assert!(
+        commands(&finding).is_empty() && finding["steps"].to_string().contains("doctor --deep"),
+        "{finding}"
     );
-    assert!(!commands(&finding).concat().contains(&cluster[1].client_url));
+    let text = said(doctor(&cluster[1]).arg("--deep")).1;
+    assert!(text.starts_with("[diverged] The data of m2") && !text.contains("etcdctl"), "{text}");
+    let member = &mut cluster[2];
+    let finding = expect(doctor(member).arg("--deep"), "diverged");
+    member.kill();
+    follow(&finding, member);
+    member.start();
+    follow(&expect(&mut doctor(member), "learner_caught_up"), member);
+    let disarm = until(|| {
+        Some(expect(doctor(member).arg("--deep"), "corrupt"))
+            .filter(|it| !commands(it).is_empty())
+            .ok_or("no command".into())
+    });
+    follow(&disarm, member);
+    expect_healthy(member);
+    assert!(cluster.iter().all(|member| contents(member) == before));
+}
+
+#[test]
+fn a_running_member_outranks_whatever_folder_is_read() {
+    let (cluster, stranger) = (Cluster::three(), Member::single(|_| ()));
+    std::fs::create_dir(stranger.path("empty")).unwrap();
+    let nowhere = format!("http://127.0.0.1:{}", crate::lab::free_port());
+    for folder in ["data", "empty"] {
+        for endpoint in [&cluster[0].client_url, &nowhere] {
+            let text = said(
+                doctor(&cluster[0])
+                    .env("ETCD_DATA_DIR", stranger.path(folder))
+                    .args(["--endpoint", endpoint]),
+            )
+            .1;
+            assert!(!text.contains("member remove") && !text.contains("mv "), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_log_in_a_folder_that_we_were_not_told_of_is_not_lost_data() {
+    let mut cluster =
+        Cluster::plan(3, |member| _ = member.flag("--wal-dir=own-wal")).started().led_by_first();
+    cluster[2].stop(nix::sys::signal::Signal::SIGTERM);
+    assert!(
+        commands(&expect(doctor(&cluster[2]).env_remove("ETCD_WAL_DIR"), "member_not_serving")).is_empty()
+    );
+}
+
+#[test]
+fn the_last_good_copy_is_not_told_to_join_an_empty_cluster() {
+    for strays in [1, 2] {
+        let mut cluster = Cluster::three();
+        cluster[0].admin().put("the only copy").unwrap();
+        cluster[0].stop(nix::sys::signal::Signal::SIGTERM);
+        cluster.power_cut();
+        let pair = |member: &Member| format!("{}={}", member.name, member.peer_url);
+        let initial = cluster[1..=strays].iter().map(pair).collect::<Vec<_>>().join(",");
+        for member in &mut cluster[1..=strays] {
+            std::fs::remove_dir_all(member.path("data")).unwrap();
+            member.flag(format!("--initial-cluster={initial}")).start();
+        }
+        cluster[1].until_serving();
+        let finding = expect(&mut doctor(&cluster[0]), "cluster_id_mismatch");
+        assert!(
+            commands(&finding).is_empty() && finding["steps"].to_string().contains("Move no data yet"),
+            "{finding}"
+        );
+    }
+}
+
+#[test]
+fn a_cluster_of_one_goes_on_serving_while_a_second_is_added() {
+    let cluster = Cluster::plan(1, |_| ()).started();
+    let mut member = fourth(&cluster, "existing");
+    std::fs::create_dir(member.path("data")).unwrap();
+    cure(&mut member, "not_a_member", &cluster[0]);
+}
+
+#[test]
+fn members_that_advertise_every_address_are_asked_at_their_peer_hosts() {
+    let advertise = |member: &mut Member| _ = member.flag("--advertise-client-urls=http://0.0.0.0:2379");
+    let Some((_links, cluster)) = crate::lab::links::Links::cluster(3, advertise) else { return };
+    expect_healthy(&cluster[2]);
+}
+
+#[test]
+fn a_missing_authority_is_not_a_dead_cluster() {
+    let pki = Pki::new(P256);
+    let cluster = Cluster::plan(3, |member| {
+        member.peer_url = member.peer_url.replace("http:", "https:");
+        pki.secure_listener(member, "peer-");
+        pki.secure(member);
+    })
+    .started();
+    let mut doctor = doctor(&cluster[0]);
+    expect(
+        doctor.env_remove("ETCD_TRUSTED_CA_FILE").args(["--endpoint", &cluster[0].client_url]),
+        "cannot_ask",
+    );
+    assert!(!said(&mut doctor).1.contains("Start "));
+}
+
+#[test]
+fn a_cure_is_written_the_way_that_the_member_is_configured() {
+    let cluster = Cluster::three();
+    let member = fourth(&cluster, "existing");
+    let variables =
+        member.settings().iter().map(|(name, value)| format!("{name}={value:?}\n")).collect::<String>();
+    let (file, unit) = (member.path("etcd.env"), member.path("etcd.service"));
+    std::fs::write(&file, variables).unwrap();
+    std::fs::write(
+        &unit,
+        format!("[Service]\nEnvironmentFile={file}\nExecStart=etcd --initial-cluster-state=existing"),
+    )
+    .unwrap();
+    let steps = |doctor: &mut std::process::Command| expect(doctor, "not_a_member")["steps"].to_string();
+    assert!(
+        steps(command("doctor").args(["--etcd-config", &file]))
+            .contains(&format!("In {file}, set `ETCD_INITIAL_CLUSTER="))
+    );
+    assert!(
+        steps(command("doctor").args(["--etcd-config", &unit]))
+            .contains(&format!("In {unit}, give etcd `--initial-cluster="))
+    );
+    let by_srv = steps(doctor(&member).env("ETCD_DISCOVERY_SRV", "example.test"));
+    assert!(
+        by_srv.contains("SRV records") && by_srv.contains("export ETCD_INITIAL_CLUSTER_STATE=existing\""),
+        "{by_srv}"
+    );
 }
 
 #[test]

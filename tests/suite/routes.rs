@@ -18,7 +18,7 @@ fn probes_read_like_etcds() {
     assert_eq!(
         sidecar.get("/readyz?verbose&exclude=Leader,newer%0A%5B-%5Dcheck").1,
         "[+]serializable_read ok\n[+]linearizable_read ok\n[+]data_corruption ok\n[+]non_learner ok\n\
-         [+]leader excluded: ok\n[+]new_connections ok\nwarn: no such check or alarm to exclude: \"newer\\n[-]check\"\nok\n"
+         [+]leader excluded: ok\n[+]new_connections ok\n[+]same_cluster ok\nwarn: no such check or alarm to exclude: \"newer\\n[-]check\"\nok\n"
     );
     assert_eq!(
         sidecar.get("/livez/leader"),

@@ -14,6 +14,8 @@ pub const MAX_ITEMS: usize = 1024;
 pub struct Launch {
     /// By flag name.
     pub flags: BTreeMap<String, String>,
+    /// The initial cluster or its state is on the command line, where a variable cannot override it.
+    pub joins_by_flag: bool,
     /// Why etcd may get more flags than these.
     pub doubt: Option<String>,
 }
@@ -54,7 +56,10 @@ impl Launch {
             }
             _ => None,
         });
-        Self { flags: etcd_flags(variables, &words), doubt }
+        let joins_by_flag = etcd_flags([], &words)
+            .keys()
+            .any(|flag| ["initial-cluster", "initial-cluster-state"].contains(&&**flag));
+        Self { flags: etcd_flags(variables, &words), joins_by_flag, doubt }
     }
 }
 

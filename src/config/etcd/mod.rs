@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::resolver::{Given, variable_name};
 use super::{Env, File, FileError};
+use crate::model::WrittenAs;
 use crate::process::{Running, is_in_etcds_pod};
 use launch::Launch;
 
@@ -38,8 +39,7 @@ const KEYS: [&str; 16] = [
 #[derive(Default)]
 pub struct EtcdSettings {
     values: BTreeMap<&'static str, Given>,
-    /// Set if they are from etcd's own YAML file.
-    pub config_file: Option<String>,
+    pub written_as: WrittenAs,
     /// Why a setting that is missing here may be set all the same.
     pub doubt: Option<String>,
 }
@@ -53,14 +53,14 @@ impl EtcdSettings {
     pub fn load(file: Option<File>, env: &Env) -> Result<Self, FileError> {
         let mut settings = match &file {
             Some(file) => Self::from_file(file, env)?,
-            None => Self::from_launch(Launch::of_variables(env), |key| {
+            None => Self::from_launch(Launch::of_variables(env), None, |key| {
                 let name = variable_name("ETCD_", key);
                 if env.contains_key(&name) { name } else { format!("--{key} in a variable") }
             }),
         };
         let is_unread = settings.doubt.is_some() || settings.values.values().any(|it| it.text.contains('$'));
         let is_silent = settings.get("listen-client-urls").or(settings.get("config-file")).is_none();
-        if is_unread || is_silent && settings.config_file.is_none() && is_in_etcds_pod() {
+        if is_unread || is_silent && !matches!(settings.written_as, WrittenAs::Yaml(_)) && is_in_etcds_pod() {
             settings.complete_from(&Running::all());
         }
         match settings.get("config-file") {
@@ -74,8 +74,16 @@ impl EtcdSettings {
         Self { values, ..Self::default() }
     }
 
-    fn from_launch(Launch { flags, doubt }: Launch, origin: impl Fn(&str) -> String) -> Self {
-        Self { doubt, ..Self::collect(|key| Given::new(flags.get(key)?, origin(key))) }
+    fn from_launch(
+        Launch { flags, joins_by_flag, doubt }: Launch,
+        file: Option<&File>,
+        origin: impl Fn(&str) -> String,
+    ) -> Self {
+        let written_as = match (joins_by_flag, file.map(File::shown)) {
+            (true, file) => WrittenAs::Flags(file.unwrap_or("the variable that holds its flags".into())),
+            (false, file) => WrittenAs::Variables(file),
+        };
+        Self { doubt, written_as, ..Self::collect(|key| Given::new(flags.get(key)?, origin(key))) }
     }
 
     /// What a script computes is in the command line of the one etcd that fits all else that is known.
@@ -92,6 +100,9 @@ impl EtcdSettings {
         let origin = |key: &str| format!("--{key} of process {}", etcd.id.pid);
         let mut values = Self::collect(|key| Given::new(etcd.flags.get(key)?, origin(key))).values;
         values.extend(known().map(|(key, given)| (*key, given.clone())));
+        if values.get("initial-cluster").is_some_and(|it| it.origin == origin("initial-cluster")) {
+            self.written_as = WrittenAs::Flags("the script that starts it".into());
+        }
         self.values.extend(values);
         self.doubt.take_if(|_| etcd.knows_variables);
     }
@@ -101,14 +112,14 @@ impl EtcdSettings {
         let settings = if variables::is_one(&text) && !unit::is_one(&text) {
             let mut variables = Env::new();
             variables::read(&text, &mut variables, env).map_err(|why| file.error(why))?;
-            Self::from_launch(Launch::of_variables(&variables), origin)
+            Self::from_launch(Launch::of_variables(&variables), Some(file), origin)
         } else if unit::is_one(&text) {
-            return Ok(Self::from_launch(unit::launch(file, text, env)?, origin));
+            return Ok(Self::from_launch(unit::launch(file, text, env)?, Some(file), origin));
         } else {
             let documents = yaml::parse(&text).map_err(|why| file.error(why))?;
             if documents.iter().any(|document| document.get("kind").is_some()) {
                 let launch = manifest::launch(&documents, env).map_err(|why| file.error(why))?;
-                return Ok(Self::from_launch(launch, origin));
+                return Ok(Self::from_launch(launch, Some(file), origin));
             }
             let [config @ Value::Object(entries)] = documents.as_slice() else {
                 return Err(file.error(
@@ -121,7 +132,7 @@ impl EtcdSettings {
                 Given::new(&yaml::as_text(&section[key]), origin(key))
             });
             if entries.keys().any(|key| KEYS.contains(&key.as_str())) {
-                return Ok(Self { config_file: Some(file.shown()), ..settings });
+                return Ok(Self { written_as: WrittenAs::Yaml(file.shown()), ..settings });
             }
             Self::default()
         };

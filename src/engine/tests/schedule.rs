@@ -18,7 +18,8 @@ fn a_healthy_member_gets_one_read_and_one_status_an_interval_and_little_else() {
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Grpc { call: Call::Linearizable, .. })), 120);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Grpc { call: Call::Status, .. })), 120);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Grpc { call: Call::Serializable, .. })), 0);
-    assert_eq!(asked(Healthy, |task| matches!(task, Task::Scrape)), 2);
+    assert_eq!(asked(Healthy, |task| matches!(task, Task::Scrape)), 24);
+    assert_eq!(asked(Healthy, |task| matches!(task, Task::Time(_) | Task::Compare(..))), 0);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::CheckPort(_))), 0);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Cluster { thorough: false, .. })), 2);
     assert_eq!(asked(Healthy, |task| matches!(task, Task::Connect)), 24);

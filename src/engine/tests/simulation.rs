@@ -49,6 +49,7 @@ pub fn policy(has_metrics: bool, has_peer: bool) -> Policy {
         client_address: Some("client".into()),
         metrics_address: has_metrics.then(|| "metrics".into()),
         peer_address: has_peer.then(|| "peer".into()),
+        has_canary: false,
     }
 }
 
@@ -245,6 +246,11 @@ impl Model {
                 false,
             ),
             Task::Cluster { .. } => (Observation::Cluster(self.snapshot().into()), false),
+            Task::ReadSockets(..) => (Observation::Sockets(PeerSockets::default()), false),
+            Task::ReadSpace(_) => (Observation::Space(None), false),
+            Task::Time(_) => (Observation::Timings(Timings::default()), false),
+            Task::Compare(..) => (Observation::Comparison(Comparison::default()), false),
+            Task::Canary => unreachable!("no policy here has one"),
             Task::HttpFallback(_) => unreachable!("this etcd refuses no call"),
         };
         if hangs { Err(observation) } else { Ok(observation) }

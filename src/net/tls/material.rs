@@ -1,5 +1,6 @@
 //! Reads certificates and keys from PEM files.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -9,9 +10,12 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::certificate::X509Certificate;
+use x509_parser::extensions::GeneralName;
 use x509_parser::x509::X509Version;
 
 use crate::config::{File, FileError, TlsSettings};
+use crate::model::Shown;
+use crate::text::one_line;
 
 /// The files' text. It has no `Debug`, since it holds the key.
 #[derive(Clone, PartialEq)]
@@ -93,6 +97,30 @@ pub fn dates(der: &CertificateDer) -> Option<Dates> {
     let [from, to] = [validity.not_before, validity.not_after]
         .map(|time| SystemTime::UNIX_EPOCH + Duration::from_secs(time.timestamp().try_into().unwrap_or(0)));
     Some(from..=to)
+}
+
+pub fn shown(der: &CertificateDer) -> Option<Shown> {
+    const MAX_NAMES: usize = 64;
+    let (certificate, dates) = (parse(der)?, dates(der)?);
+    let alternatives = certificate.subject_alternative_name().ok().flatten();
+    let name = |name: &GeneralName| match *name {
+        GeneralName::DNSName(name) => Some(one_line(name)),
+        GeneralName::IPAddress(bytes) => {
+            let (v4, v6) =
+                (<[u8; 4]>::try_from(bytes).map(IpAddr::from), <[u8; 16]>::try_from(bytes).map(IpAddr::from));
+            Some(v4.or(v6).ok()?.to_canonical().to_string())
+        }
+        _ => None,
+    };
+    let names: Vec<_> = alternatives.iter().flat_map(|it| &it.value.general_names).filter_map(name).collect();
+    Some(Shown {
+        from: *dates.start(),
+        to: *dates.end(),
+        // Go before 1.15 took the common name where there was no other.
+        names: (1..=MAX_NAMES).contains(&names.len()).then_some(names),
+        is_automatic: certificate.issuer() == certificate.subject()
+            && certificate.subject().to_string() == "O=etcd",
+    })
 }
 
 fn first_expiry(chain: &[CertificateDer]) -> Option<SystemTime> {

@@ -5,6 +5,7 @@ mod material;
 mod tests;
 mod verify;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -19,11 +20,14 @@ use tokio_rustls::TlsConnector;
 
 use super::dial::Stream;
 use crate::config::{FileError, TlsSettings, Url};
-use crate::model::Certificate;
+use crate::model::{Certificate, Shown};
 use crate::text::one_line;
 pub use material::Files;
 use material::{Dates, Material};
 use verify::Verifier;
+
+/// Members come and go.
+const MAX_SHOWN: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -40,7 +44,8 @@ pub struct Tls {
     endpoint: Url,
     provider: Arc<CryptoProvider>,
     material: watch::Sender<Arc<Material>>,
-    server_dates: watch::Sender<Option<Dates>>,
+    /// By authority, what each port last showed.
+    shown: watch::Sender<BTreeMap<String, Shown>>,
 }
 
 impl Tls {
@@ -52,7 +57,7 @@ impl Tls {
             endpoint,
             provider,
             material: watch::Sender::new(Arc::new(material)),
-            server_dates: watch::Sender::default(),
+            shown: watch::Sender::default(),
         })
     }
 
@@ -71,7 +76,11 @@ impl Tls {
 
     /// Of the certificate that the client port last showed, trusted or not.
     pub fn server_dates(&self) -> Option<Dates> {
-        self.server_dates.borrow().clone()
+        self.shown(&self.endpoint).map(|shown| shown.from..=shown.to)
+    }
+
+    pub fn shown(&self, url: &Url) -> Option<Shown> {
+        self.shown.borrow().get(&url.authority()).filter(|_| url.tls).cloned()
     }
 
     pub fn expiries(&self) -> Vec<(Certificate, SystemTime)> {
@@ -97,7 +106,7 @@ impl Tls {
                 Vec::new()
             },
             algorithms: self.provider.signature_verification_algorithms,
-            dates: OnceLock::new(),
+            shown: OnceLock::new(),
         });
         let builder = ClientConfig::builder_with_provider(self.provider.clone())
             .with_safe_default_protocol_versions()
@@ -115,8 +124,13 @@ impl Tls {
             config.alpn_protocols = vec![b"h2".to_vec()];
         }
         let result = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-        if let Some(dates) = verifier.dates.get().filter(|_| *url == self.endpoint) {
-            self.server_dates.send_replace(Some(dates.clone()));
+        if let Some(shown) = verifier.shown.get() {
+            self.shown.send_modify(|all| {
+                if all.len() >= MAX_SHOWN {
+                    all.retain(|authority, _| *authority == self.endpoint.authority());
+                }
+                all.insert(url.authority(), shown.clone());
+            });
         }
         Ok(Box::new(result?))
     }

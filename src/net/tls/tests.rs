@@ -100,7 +100,7 @@ proptest! {
             trust: Some(Arc::new(Material::parse(Files::read(&settings).unwrap(), &settings, &provider).unwrap())),
             other_names: Vec::new(),
             algorithms: provider.signature_verification_algorithms,
-            dates: Default::default(),
+            shown: Default::default(),
         };
         let links: Vec<_> = links.iter().rev().map(|link| link.der().clone()).collect();
         let ours = verifier.verify_server_cert(server.der(), &links, &"etcd.test".try_into().unwrap(), &[], UnixTime::now());

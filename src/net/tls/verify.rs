@@ -13,7 +13,8 @@ use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::ParsedExtension;
 use x509_parser::time::ASN1Time;
 
-use super::material::{self, Dates, Material};
+use super::material::{self, Material};
+use crate::model::Shown;
 
 /// As many as rustls follows.
 const MAX_INTERMEDIATES: u32 = 6;
@@ -24,7 +25,7 @@ pub struct Verifier {
     /// The names that etcd advertises: we dial loopback, which its certificate may not list.
     pub other_names: Vec<String>,
     pub algorithms: WebPkiSupportedAlgorithms,
-    pub dates: OnceLock<Dates>,
+    pub shown: OnceLock<Shown>,
 }
 
 impl fmt::Debug for Verifier {
@@ -42,8 +43,8 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(dates) = material::dates(leaf) {
-            let _ = self.dates.set(dates);
+        if let Some(shown) = material::shown(leaf) {
+            let _ = self.shown.set(shown);
         }
         let Some(trust) = &self.trust else { return Ok(ServerCertVerified::assertion()) };
         let parsed = ParsedCertificate::try_from(leaf)?;

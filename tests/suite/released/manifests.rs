@@ -65,7 +65,7 @@ fn moved(words: &[String], member: &Member, address: &str, more: &[(&str, String
     );
     command.env_clear().env("ETCD_VITALS_LISTEN", address).env("ETCD_VITALS_URL", address);
     // With none of these, a kubeadm pod has only its manifest to go by.
-    command.envs(more.is_empty().then(|| member.settings()).unwrap_or_default());
+    command.envs(member.settings().into_iter().filter(|_| more.is_empty()));
     command
 }
 

@@ -1,0 +1,148 @@
+//! Which member is slow, and whether by its CPU, its link or its disk. Each is measured against its peers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Counters, MemberTimings, Timing, Timings, Traffic};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+/// Slow whatever the peers do: etcd's default heartbeat.
+const SLOW_SYNC: Duration = Duration::from_millis(100);
+/// Fewer syncs than this say little, so the last timing's count too.
+const FEWEST_SYNCS: u64 = 3;
+/// One or two segments are sent again on any network.
+const FEWEST_RESENT: u64 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Slow {
+    /// How long the slowest quarter of its answers waited for it.
+    Cpu(Figures),
+    /// The round trip to it.
+    Delay(Figures),
+    Loss {
+        own: Traffic,
+        peers: Option<Traffic>,
+    },
+    Wal(Figures),
+    Db(Figures),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Figures {
+    pub own: Duration,
+    pub peers: Option<Duration>,
+}
+
+impl Figures {
+    fn exceeds(self, factor: u32, margin: Duration) -> Option<Self> {
+        (self.own >= self.peers?.saturating_mul(factor).saturating_add(margin)).then_some(self)
+    }
+}
+
+/// `earlier` is a timing made shortly before.
+pub fn slow_members(
+    timings: &Timings,
+    earlier: Option<&Timings>,
+    local_id: Option<u64>,
+) -> BTreeMap<u64, Slow> {
+    let figures = |of: &dyn Fn(u64, &MemberTimings) -> Option<Duration>| -> BTreeMap<u64, Duration> {
+        timings.members.iter().filter_map(|(id, member)| Some((*id, of(*id, member)?))).collect()
+    };
+    let mean = |of: fn(&Counters) -> Timing| {
+        figures(&|id, member| {
+            let [first, last] = member.counters.as_ref()?;
+            let before = earlier.and_then(|it| it.members.get(&id)?.counters.as_ref()).map(|[_, last]| last);
+            let is_few = of(last).count.saturating_sub(of(first).count) < FEWEST_SYNCS;
+            of(last).mean_since(of(before
+                .filter(|it| is_few && it.start_time == last.start_time)
+                .unwrap_or(first)))
+        })
+    };
+    let (wal, db) = (mean(|it| it.wal_syncs), mean(|it| it.backend_commits));
+    let waits =
+        figures(&|_, member| Some(third_quartile(&member.calls)?.saturating_sub(round_trip(member)?)));
+    let trips = figures(&|_, member| round_trip(member));
+    let find = |id: u64, member: &MemberTimings| {
+        let cpu = || {
+            // A lost segment makes an answer late too.
+            (member.traffic.resent == 0 || Some(id) == local_id).then_some(())?;
+            let Figures { own, peers } = beside_peers(&waits, id)?;
+            let floor = if peers.is_some() { 10 } else { 25 } * MILLISECOND;
+            Figures { own, peers: peers.max(third_quartile(&timings.own_delays)) }.exceeds(4, floor)?;
+            Some(Slow::Cpu(Figures { own, peers }))
+        };
+        let disk = |all, margin| {
+            let figures = beside_peers(all, id)?;
+            figures.exceeds(3, margin).or((figures.own >= SLOW_SYNC).then_some(figures))
+        };
+        // A member that waits for its CPU measures long syncs too.
+        loss(timings, id, local_id)
+            .or_else(cpu)
+            .or_else(|| delay(timings, &trips, id).map(Slow::Delay))
+            .or_else(|| disk(&wal, 2 * MILLISECOND).map(Slow::Wal))
+            .or_else(|| beside_peers(&db, id)?.exceeds(5, 25 * MILLISECOND).map(Slow::Db))
+    };
+    timings.members.iter().filter_map(|(id, member)| Some((*id, find(*id, member)?))).collect()
+}
+
+/// Whether it shows anything about the disk of that member.
+pub fn saw_syncs(timings: &Timings, id: u64) -> bool {
+    let counters = timings.members.get(&id).and_then(|member| member.counters.as_ref());
+    counters.is_some_and(|[first, last]| first.wal_syncs != last.wal_syncs)
+}
+
+fn beside_peers(all: &BTreeMap<u64, Duration>, id: u64) -> Option<Figures> {
+    let mut peers: Vec<_> =
+        all.iter().filter(|(other, _)| **other != id).map(|(_, figure)| *figure).collect();
+    peers.sort();
+    Some(Figures { own: *all.get(&id)?, peers: peers.get(peers.len() / 2).copied() })
+}
+
+fn third_quartile(micros: &[u32]) -> Option<Duration> {
+    let mut sorted = micros.to_vec();
+    sorted.sort();
+    sorted.get(sorted.len() * 3 / 4).map(|it| Duration::from_micros((*it).into()))
+}
+
+/// The quickest answer waited for nothing but the network.
+fn round_trip(member: &MemberTimings) -> Option<Duration> {
+    member.calls.iter().map(|it| Duration::from_micros((*it).into())).chain(member.connect).min()
+}
+
+/// We stand beside the nearest member, so our round trips to the others are its own.
+fn delay(timings: &Timings, trips: &BTreeMap<u64, Duration>, id: u64) -> Option<Figures> {
+    let (nearest, base) = trips.iter().min_by_key(|(_, trip)| **trip)?;
+    let others = || trips.iter().filter(|(other, _)| ![id, *nearest].contains(other));
+    let quickest = others().map(|(_, trip)| *trip - *base).min()?;
+    if id != *nearest {
+        return Figures { own: *trips.get(&id)? - *base, peers: Some(quickest) }.exceeds(3, 2 * MILLISECOND);
+    }
+    // All are far. That is the cluster's layout, unless etcd finds the others close to each other.
+    let between = others().filter_map(|(from, _)| timings.members.get(from)?.counters.as_ref());
+    let between = between.flat_map(|[_, last]| &last.round_trips).filter(|(to, _)| **to != id);
+    let peers =
+        between.filter_map(|(_, total)| total.mean_since(Timing::default())).filter(|it| !it.is_zero()).min();
+    // etcd's average starts from 0, and is a quarter of the truth at first.
+    let is_beyond_any_layout = quickest >= 300 * MILLISECOND;
+    let figures = Figures { own: quickest, peers };
+    figures.exceeds(5, 2 * MILLISECOND).or(is_beyond_any_layout.then_some(figures))
+}
+
+fn loss(timings: &Timings, id: u64, local_id: Option<u64>) -> Option<Slow> {
+    let is_lossy = |it: &Traffic| it.resent >= FEWEST_RESENT && it.resent.saturating_mul(200) >= it.sent;
+    let others = timings.members.iter().filter(|(other, _)| ![Some(id), local_id].contains(&Some(**other)));
+    let others: Vec<_> = others.map(|(_, member)| member.traffic).collect();
+    let sum = |of: fn(&Traffic) -> u64| others.iter().map(of).fold(0, u64::saturating_add);
+    let rest = Traffic { sent: sum(|it| it.sent), resent: sum(|it| it.resent) };
+    if Some(id) == local_id {
+        let is_everywhere = others.len() > 1 && others.iter().all(|it| it.resent > 0) && is_lossy(&rest);
+        return is_everywhere.then_some(Slow::Loss { own: rest, peers: None });
+    }
+    let own = Some(timings.members.get(&id)?.traffic).filter(is_lossy)?;
+    // Had the loss been on our side, the others' traffic would have shown it too.
+    let expected = own.resent as f64 / own.sent.max(own.resent) as f64 * rest.sent as f64;
+    (rest.resent == 0 && expected >= 4.0).then_some(Slow::Loss { own, peers: Some(rest) })
+}
