@@ -8,7 +8,7 @@ use super::log;
 use crate::cluster::ClusterView;
 use crate::config::Connection;
 use crate::engine::Verdict;
-use crate::findings::{self, Case, Finding, Warning};
+use crate::findings::{self, Case, Finding, Problem, Warning};
 use crate::health::State;
 use crate::model::{DataDir, Identity, Policy, Time};
 use crate::report::{Report, Transition};
@@ -111,7 +111,10 @@ impl Journal {
         let with_start = |new: Finding| {
             let is_same = |old: &Finding| (old.problem, old.member_id) == (new.problem, new.member_id);
             let since = self.findings.iter().find(|(old, _)| is_same(old)).map(|(_, since)| *since);
-            if since.is_none() {
+            // These come and go with every election, and the log has the states.
+            let is_passing =
+                [Problem::MemberNotServing, Problem::NoQuorum, Problem::CannotAsk, Problem::NothingAnswers];
+            if since.is_none() && !is_passing.contains(&new.problem) {
                 tracing::warn!(problem = new.problem.name(), cause = new.cause, "finding");
             }
             (new, since.unwrap_or(now))

@@ -116,10 +116,16 @@ fn round_trip(member: &MemberTimings) -> Option<Duration> {
 fn delay(timings: &Timings, trips: &BTreeMap<u64, Duration>, id: u64) -> Option<Figures> {
     let (nearest, base) = trips.iter().min_by_key(|(_, trip)| **trip)?;
     let others = || trips.iter().filter(|(other, _)| ![id, *nearest].contains(other));
-    let quickest = others().map(|(_, trip)| *trip - *base).min()?;
+    let beyond_nearest = |(_, trip): (_, &Duration)| *trip - *base;
     if id != *nearest {
-        return Figures { own: *trips.get(&id)? - *base, peers: Some(quickest) }.exceeds(3, 2 * MILLISECOND);
+        // If our own link loses packets, a connection to anyone may take a second.
+        let is_clean = |(other, _): &(&u64, _)| {
+            timings.members.get(other).is_some_and(|it| it.traffic.resent == 0 && !it.calls.is_empty())
+        };
+        let peers = others().filter(is_clean).map(beyond_nearest).min();
+        return Figures { own: *trips.get(&id)? - *base, peers }.exceeds(3, 2 * MILLISECOND);
     }
+    let quickest = others().map(beyond_nearest).min().filter(|_| others().count() > 1)?;
     // All are far. That is the cluster's layout, unless etcd finds the others close to each other.
     let between = others().filter_map(|(from, _)| timings.members.get(from)?.counters.as_ref());
     let between = between.flat_map(|[_, last]| &last.round_trips).filter(|(to, _)| **to != id);

@@ -74,9 +74,19 @@ fn db_may_hold(folder: &Path, field: &str) -> bool {
     match std::fs::File::open(folder.join("member/snap/db"))
         .and_then(|db| db.take(SMALL).read_to_end(&mut bytes))
     {
-        Ok(length) => length as u64 == SMALL || bytes.windows(field.len()).any(|it| it == field.as_bytes()),
+        Ok(_) => {
+            size_in_use(&bytes).is_some_and(|size| size > SMALL)
+                || bytes.windows(field.len()).any(|it| it == field.as_bytes())
+        }
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
+}
+
+/// The file is allocated ahead. Its two meta pages have the page size at byte 24, and the count of pages at 56.
+fn size_in_use(db: &[u8]) -> Option<u64> {
+    let page = u32::from_ne_bytes(*db.get(24..)?.first_chunk()?);
+    let pages = |meta: usize| Some(u64::from_ne_bytes(*db.get(meta..)?.get(56..)?.first_chunk()?));
+    Some(pages(0).max(pages(page as usize))?.saturating_mul(page.into()))
 }
 
 /// A defrag copies the db into such a file. etcd deletes any that is left over when it starts.

@@ -18,7 +18,7 @@ pub fn finding(case: &Case) -> Option<Finding> {
     if cluster.local.sample.cluster_id().is_none() && cluster.members.iter().any(answers_elsewhere) {
         return None;
     }
-    let is_running = cluster.local.sample.client().is_some_and(Contact::is_bound);
+    let is_running = cluster.local.sample.ports.values().any(Contact::is_bound);
     let stored_id = match case.data {
         DataDir::Present { member_id, .. } => Some(member_id),
         _ => None,

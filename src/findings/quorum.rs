@@ -113,6 +113,7 @@ fn about_member(case: &Case, view: &MemberView, has_quorum: bool) -> Option<Find
     let (id, label) = (format!("{:x}", member.id), member.label());
     let margin = match cluster.failures_tolerated() {
         Some(spare) => format!("the cluster can take {spare} more failures"),
+        None if has_quorum => "the cluster may have no member to spare".into(),
         None => "the cluster has no quorum".into(),
     };
     let state = view.state();
@@ -141,11 +142,12 @@ fn about_member(case: &Case, view: &MemberView, has_quorum: bool) -> Option<Find
     }
     match state {
         _ if !has_quorum => None,
-        State::Serving | State::Corrupt => None,
+        State::Serving => None,
+        State::Corrupt if !member.is_learner => None,
         _ if is_unheard(view) && !cluster.is_foreign(view) => {
             Some(cannot_ask(Some(member.id), format!("{} cannot be asked.", view.describe())))
         }
-        State::Learner
+        State::Learner | State::Corrupt
             if view.health.role.is_some_and(|role| role.has_leader)
                 && view.lag.is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES) =>
         {

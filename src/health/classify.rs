@@ -191,7 +191,8 @@ fn reads_are_only_slow(view: View) -> bool {
     view.evidence.reads_worked_at.is_some_and(|at| view.now - at <= patience)
         && view.serializable() == Some(Read::Ok)
         && view.evidence.alarms.is_some()
-        && visible_work(view) == Some(Reason::CatchingUp)
+        && view.just_now(view.evidence.progress_at)
+        && declared_work(view).is_none()
 }
 
 fn unknown(view: View) -> Reason {

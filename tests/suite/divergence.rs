@@ -5,6 +5,7 @@ use crate::lab::damage::{change_a_value, compact, skip_entries};
 use crate::lab::doctor::{commands, contents, cure, doctor, expect, follow};
 use crate::lab::load::Load;
 use crate::lab::member::version;
+use crate::lab::network::Network;
 use crate::lab::process::said;
 use crate::lab::sidecar::{Sidecar, command};
 use crate::lab::until;
@@ -80,7 +81,8 @@ fn without_a_majority_that_agrees_nobody_is_taken_out() {
 
 #[test]
 fn a_member_that_was_forced_into_a_cluster_of_its_own_is_unfit_and_cured() {
-    let mut cluster = Cluster::three().led_by_first();
+    let Some(network) = Network::private() else { return };
+    let mut cluster = Cluster::plan(3, |member| network.enrol(member)).started().led_by_first();
     // It is not given etcd's settings, so it goes by the peers that it knew.
     let sidecars = [2, 0].map(|index| Sidecar::serving(&cluster[index]));
     until(|| {
@@ -88,6 +90,8 @@ fn a_member_that_was_forced_into_a_cluster_of_its_own_is_unfit_and_cured() {
     });
     let (livez, readyz) = (sidecars[1].watch("/livez"), sidecars[1].watch("/readyz"));
     cluster[2].kill();
+    // If the others reached it, they would learn that they are removed, and exit.
+    network.isolate(&cluster, 2);
     cluster[2].flag("--force-new-cluster=true").start();
     sidecars[0].expect_lasting("unfit", "it serves another cluster");
     assert_eq!(sidecars[0].code("/readyz/same_cluster"), 503);
@@ -99,6 +103,7 @@ fn a_member_that_was_forced_into_a_cluster_of_its_own_is_unfit_and_cured() {
     assert!(std::fs::exists(member.path("other-cluster.db")).unwrap());
     member.kill();
     member.flags.pop();
+    network.heal();
     std::fs::rename(member.path("data/member"), member.path("aside")).unwrap();
     cure(member, "data_lost", peer);
     assert!(before.iter().all(|pair| contents(member).contains(pair)));

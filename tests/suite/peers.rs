@@ -105,10 +105,10 @@ fn a_forced_new_cluster_is_a_split_brain_on_both_sides_and_ordinary_changes_are_
     // If the others reached it, they would learn that they are removed, and exit.
     network.isolate(&cluster, 0);
     cluster[0].flag("--force-new-cluster=true").start();
-    for sidecar in &sidecars {
+    for (sidecar, state) in sidecars.iter().zip(["unfit", "serving"]) {
         sidecar.expect_warning("with other members and another leader");
         assert_eq!(sidecar.metric("split_brain"), 1.0);
-        sidecar.expect_serving();
+        sidecar.expect(state, "");
         expect_safe(sidecar, 503, "split brain");
     }
     for member in &cluster[..3] {
