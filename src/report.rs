@@ -30,7 +30,9 @@ impl Report {
     /// Whether this member, or the whole cluster, has the problem.
     pub fn has(&self, problem: Problem) -> bool {
         let local_id = self.cluster.as_ref().and_then(|(cluster, _)| cluster.local_id);
+        // It has no sidecar to speak for it.
+        let is_everyones = problem == Problem::NeverStarted;
         let mut found = self.findings.iter().filter(|(finding, _)| finding.problem == problem);
-        found.any(|(finding, _)| finding.member_id.is_none() || finding.member_id == local_id)
+        found.any(|(finding, _)| is_everyones || finding.member_id.is_none() || finding.member_id == local_id)
     }
 }

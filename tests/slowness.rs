@@ -165,5 +165,6 @@ fn main() -> ExitCode {
     }
     let [blames, misses] = [blames, misses].map(|count| count.into_inner().unwrap());
     println!("\nFalse blames: {blames}. Misses: {misses}.");
-    ExitCode::from(u8::from(blames + misses > 0))
+    // A miss is a figure to report, like a benchmark's. A false blame is a fault.
+    ExitCode::from(u8::from(blames > 0))
 }

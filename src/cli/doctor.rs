@@ -17,7 +17,9 @@ use crate::output::members::margin;
 use crate::text::printable;
 
 /// These take a history, or the canary.
-const SIDECARS_OWN: [Problem; 6] = [
+const SIDECARS_OWN: [Problem; 8] = [
+    Problem::Diverged,
+    Problem::QuotaNear,
     Problem::LeaderChurn,
     Problem::CrashLoop,
     Problem::WatchStuck,
@@ -73,10 +75,10 @@ pub fn run(flags: &DoctorFlags, env: &Env) -> Result<ExitCode, Failure> {
         findings.extend(told.filter(is_news).collect::<Vec<_>>());
     }
     if flags.deep
-        && !examination.observed.agreement.hashes_match
+        && !examination.observed.agreement.hashes_match(cluster)
         && examination.observed.agreement.diverged.is_empty()
     {
-        let gap = "Not every voter's hash could be compared: each must answer, and have the same minor version and compaction.";
+        let gap = "Not every member's hash could be compared: each must answer, and have the same minor version and compaction.";
         unchecked = Some([gap.into()].into_iter().chain(unchecked).collect::<Vec<String>>().join(" "));
     }
 

@@ -40,11 +40,11 @@ pub fn run(flags: &ClusterFlags, best: bool, command: &[OsString], env: &Env) ->
                 .into(),
         );
     }
-    let cluster = Examination::run(&settings, Depth::Members)?.cluster;
+    let Examination { cluster, observed, .. } = Examination::run(&settings, Depth::Members)?;
     foreigners(&cluster).for_each(complain);
     let chosen: Vec<_> = match (cluster.has_rival(), best) {
         (true, _) => Vec::new(),
-        (false, true) => cluster.best().into_iter().collect(),
+        (false, true) => cluster.best(&observed.agreement.proven).into_iter().collect(),
         (false, false) => cluster.ready().collect(),
     };
     let urls: Vec<_> = chosen.iter().filter_map(|view| view.sample.client_url.as_deref()).collect();

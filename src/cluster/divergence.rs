@@ -3,7 +3,7 @@
 //! After a linearizable read no member has a lower revision than any had before that read began. So
 //! two members differ if one's revision in a round is above the other's in a later one, however busy they are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -90,13 +90,17 @@ pub struct Agreement {
     pub diverged: BTreeMap<u64, Difference>,
     /// Two members that differ, where no majority says which is right.
     pub undecided: Option<(u64, u64, Difference)>,
-    /// Every voter's hash was compared, and all are equal.
-    pub hashes_match: bool,
+    /// Those whose hash is that of a quorum.
+    pub proven: BTreeSet<u64>,
 }
 
 impl Agreement {
+    pub fn hashes_match(&self, cluster: &ClusterView) -> bool {
+        cluster.members.iter().all(|view| self.proven.contains(&view.member.id))
+    }
+
     pub fn new(comparison: &Comparison, cluster: &ClusterView) -> Self {
-        let (jury, tests) = (jury(cluster, |_| false), [by_revision as Test, by_hash]);
+        let (jury, tests) = (jury(cluster, |_| false), [by_hash as Test, by_revision]);
         let difference = |outcome| if let Outcome::Differs(it) = outcome { Some(it) } else { None };
         let members =
             cluster.members.iter().filter(|view| !cluster.is_foreign(view)).map(|view| view.member.id);
@@ -108,10 +112,13 @@ impl Agreement {
         let conflict = |(one, other)| {
             tests.iter().find_map(|test| Some((one, other, difference(test(comparison, one, other))?)))
         };
+        let is_proven = |id: &u64| {
+            jury.iter().filter(|other| by_hash(comparison, *id, **other) == Outcome::Alike).count()
+                >= cluster.quorum()
+        };
         Self {
             undecided: pairs().filter(|_| diverged.is_empty()).find_map(conflict),
-            hashes_match: jury.len() == cluster.voters().count()
-                && pairs().all(|(one, other)| by_hash(comparison, one, other) == Outcome::Alike),
+            proven: cluster.members.iter().map(|view| view.member.id).filter(is_proven).collect(),
             diverged,
         }
     }
@@ -148,6 +155,12 @@ impl DivergenceWatch {
             // Revisions are read at different times, so they must differ twice.
             let is_confirmed =
                 self.suspects.contains_key(&id) || matches!(difference, Difference::Hash { .. });
+            let by_hash = self
+                .suspects
+                .get(&id)
+                .map(|it| it.difference)
+                .filter(|it| matches!(it, Difference::Hash { .. }));
+            let difference = by_hash.unwrap_or(difference);
             self.suspects.insert(id, Suspect { difference, is_confirmed, clean: 0 });
         }
     }

@@ -79,11 +79,13 @@ pub fn slow_members(
             figures.exceeds(3, margin).or((figures.own >= SLOW_SYNC).then_some(figures))
         };
         // A member that waits for its CPU measures long syncs too.
+        let is_no_wait =
+            |it: &Figures| waits.get(&id).is_some_and(|wait| *wait < (it.own / 2).max(5 * MILLISECOND));
         loss(timings, id, local_id)
             .or_else(cpu)
             .or_else(|| delay(timings, &trips, id).map(Slow::Delay))
-            .or_else(|| disk(&wal, 2 * MILLISECOND).map(Slow::Wal))
-            .or_else(|| beside_peers(&db, id)?.exceeds(5, 25 * MILLISECOND).map(Slow::Db))
+            .or_else(|| disk(&wal, 2 * MILLISECOND).filter(is_no_wait).map(Slow::Wal))
+            .or_else(|| beside_peers(&db, id)?.exceeds(5, 25 * MILLISECOND).filter(is_no_wait).map(Slow::Db))
     };
     timings.members.iter().filter_map(|(id, member)| Some((*id, find(*id, member)?))).collect()
 }
@@ -143,12 +145,59 @@ fn loss(timings: &Timings, id: u64, local_id: Option<u64>) -> Option<Slow> {
     let others: Vec<_> = others.map(|(_, member)| member.traffic).collect();
     let sum = |of: fn(&Traffic) -> u64| others.iter().map(of).fold(0, u64::saturating_add);
     let rest = Traffic { sent: sum(|it| it.sent), resent: sum(|it| it.resent) };
+    let rate = |it: &Traffic| it.resent as f64 / it.sent.max(it.resent).max(1) as f64;
     if Some(id) == local_id {
-        let is_everywhere = others.len() > 1 && others.iter().all(|it| it.resent > 0) && is_lossy(&rest);
-        return is_everywhere.then_some(Slow::Loss { own: rest, peers: None });
+        let worst = others.iter().map(rate).fold(0.0, f64::max);
+        let is_everywhere =
+            others.len() > 1 && others.iter().all(|it| it.resent > 1 && rate(it) >= worst / 5.0);
+        return (is_everywhere && is_lossy(&rest)).then_some(Slow::Loss { own: rest, peers: None });
     }
     let own = Some(timings.members.get(&id)?.traffic).filter(is_lossy)?;
-    // Had the loss been on our side, the others' traffic would have shown it too.
-    let expected = own.resent as f64 / own.sent.max(own.resent) as f64 * rest.sent as f64;
-    (rest.resent == 0 && expected >= 4.0).then_some(Slow::Loss { own, peers: Some(rest) })
+    // Had the loss been on our side, the others' traffic would have shown about this much.
+    let expected = rate(&own) * rest.sent as f64;
+    (expected >= 4.0 + 10.0 * rest.resent as f64).then_some(Slow::Loss { own, peers: Some(rest) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As member 1 sees them: the round trip in microseconds, and the segments sent and sent again.
+    fn named(links: [(u32, u64, u64); 3], between_the_others: u64) -> Vec<u64> {
+        let member = |(trip, sent, resent)| {
+            let round_trips = [2, 3].map(|id| (id, Timing { count: 1, micros: between_the_others })).into();
+            let counters = Counters { round_trips, ..Counters::default() };
+            let counters = Some([counters.clone(), counters]);
+            MemberTimings {
+                connect: None,
+                calls: vec![trip; 20],
+                counters,
+                traffic: Traffic { sent, resent },
+            }
+        };
+        let timings = Timings { members: (1..).zip(links.map(member)).collect(), own_delays: vec![500; 20] };
+        slow_members(&timings, None, Some(1)).into_keys().collect()
+    }
+
+    #[test]
+    fn members_that_are_evenly_far_apart_are_not_slow() {
+        let far = [(100, 0, 0), (30_000, 99, 0), (34_000, 99, 0)];
+        assert_eq!((named(far, 8000), named(far, 400)), (vec![], vec![1]));
+        assert_eq!(named([(100, 0, 0), (300, 99, 0), (1900, 99, 0)], 1900), [0; 0], "another zone");
+    }
+
+    #[test]
+    fn loss_is_laid_on_the_end_that_all_lossy_links_share() {
+        for (second, third, expected) in [
+            ((700, 40), (700, 1), &[2][..]),
+            ((10, 7), (1400, 1), &[2]),
+            ((700, 8), (700, 5), &[1]),
+            ((700, 14), (30, 0), &[]),
+        ] {
+            assert_eq!(
+                named([(100, 0, 0), (300, second.0, second.1), (300, third.0, third.1)], 300),
+                expected
+            );
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! A snapshot with every member classified: who counts toward quorum, and who can be spared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::member_view::MemberView;
 use super::split::{self, Split};
@@ -135,9 +135,9 @@ impl ClusterView {
         self.ready().count().checked_sub(self.quorum())
     }
 
-    /// The ready member that is furthest along, sparing the leader if it can.
-    pub fn best(&self) -> Option<&MemberView> {
-        self.ready().max_by_key(|view| (!view.is_leader(), view.applied()))
+    /// The ready member that is furthest along. If it can, one whose data is `proven`, and not the leader.
+    pub fn best(&self, proven: &BTreeSet<u64>) -> Option<&MemberView> {
+        self.ready().max_by_key(|view| (proven.contains(&view.member.id), !view.is_leader(), view.applied()))
     }
 
     pub fn is_local(&self, view: &MemberView) -> bool {

@@ -71,8 +71,9 @@ async fn hashes(
         let version: Vec<u32> = scrape.version?.split(['.', '-']).map_while(|it| it.parse().ok()).collect();
         let (revision, timeout) = match hashing {
             Hashing::Cached { revision, ended_after } => {
-                // Anywhere else etcd reads its whole db, and commits wait for that.
-                let is_cached = version >= vec![3, 5, 5]
+                // Anywhere else etcd reads its whole db, and commits wait for that. Before 3.5.10
+                // it cached a wrong hash for a compaction that a restart had interrupted.
+                let is_cached = version >= vec![3, 5, 10]
                     && scrape.upkeep.compact_revision == revision
                     && scrape.upkeep.compacted_at > ended_after;
                 is_cached.then_some((revision, sampler.timeout))?
@@ -82,8 +83,8 @@ async fn hashes(
         let over_grpc =
             async { grpc::hash(&mut sampler.client(&member.sender, member.url).await?, revision).await };
         let (value, compact_revision) = match within(timeout, over_grpc).await? {
-            // Under auth the call is root's. The peer port asks for no login.
-            Err(GrpcError::Forbidden(_) | GrpcError::NotLoggedIn(_)) => {
+            // Under auth the call is root's, and a learner refuses it. The peer port does neither.
+            Err(GrpcError::Learner | GrpcError::Forbidden(_) | GrpcError::NotLoggedIn(_)) => {
                 members::hash_from_peer_port(&sampler.dialer, member.target.peer.as_ref()?, revision, timeout)
                     .await?
             }

@@ -9,8 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use super::context::{Context, Link};
 use crate::clock::now;
+use crate::etcd::grpc;
 use crate::model::{Certificate, Contact, Observation, OutOfDates, Port, Time, Topic};
-use crate::net::handshake::{self, Open, Refusal};
+use crate::net::handshake::{self, Open, Refusal, Sender};
 use crate::net::{dial, within};
 
 /// A closed port costs etcd nothing, and `/livez` should pass the moment that it opens.
@@ -124,7 +125,7 @@ impl Holder<'_> {
                     self.broke().await;
                     return REDIAL_PACE.saturating_sub(now() - opened);
                 }
-                () = context.redial.notified() => return Duration::ZERO,
+                () = has_gone_silent(context, open.sender.clone()) => return Duration::ZERO,
                 renewed = renew(context) => {
                     open = renewed;
                     context.link.send_replace(Link::Up(open.sender.clone()));
@@ -144,6 +145,19 @@ impl Holder<'_> {
     async fn tell(&mut self, began: Time, contact: Contact) {
         self.context.report(began, Observation::Port(Port::Client, contact.clone())).await;
         self.last = Some(contact);
+    }
+}
+
+/// A connection that still answers is kept: at its limit of connections, etcd would give us no other.
+async fn has_gone_silent(context: &Context, sender: Sender) {
+    loop {
+        context.redial.notified().await;
+        let began = now();
+        let ping = grpc::ping(sender.clone(), &context.settings.endpoint);
+        if within(context.policy.timeout / 4, ping).await.flatten().is_none() {
+            return;
+        }
+        context.report(began, Observation::Port(Port::Client, Contact::Answered)).await;
     }
 }
 

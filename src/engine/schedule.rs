@@ -88,6 +88,8 @@ pub struct Schedule {
     scrape_answered: bool,
     /// Work is followed to its end, or it would excuse the next stall.
     work_declared: bool,
+    /// A call has become slow since the members were last timed.
+    is_newly_slow: bool,
     /// The clue that the last search for the process had.
     searched_with: Option<u64>,
     /// The state, the term and the leader.
@@ -160,6 +162,7 @@ impl Schedule {
                 self.rounds.entry(source).and_modify(|round| round.is_slow = true);
                 if self.failing.is_empty() {
                     self.refresh_peers();
+                    self.is_newly_slow = true;
                 }
                 self.failing.insert(source);
                 redial |= waits_for_backend(source, situation);
@@ -168,6 +171,7 @@ impl Schedule {
         for source in SOURCES {
             if self.due_at(source, situation).is_some_and(|due| due <= now) {
                 tasks.push(self.task(source, situation));
+                self.is_newly_slow &= source != Source::Timings;
                 if source == Source::Process {
                     self.searched_with = clues(situation.evidence).start_time;
                 }
@@ -266,7 +270,13 @@ impl Schedule {
             Source::Canary => {
                 (situation.policy.has_canary && !is_mute).then_some(interval * CANARY_INTERVALS)?
             }
-            Source::Timings => interval * situation.timings_pace.filter(|_| members > 0 && !is_mute)?,
+            Source::Timings => {
+                interval
+                    * situation
+                        .timings_pace
+                        .or(self.is_newly_slow.then_some(10))
+                        .filter(|_| members > 0 && !is_mute)?
+            }
             Source::Comparison => interval * situation.comparison_pace.filter(|_| !in_trouble)?,
             Source::Cluster if in_trouble => timeout.max(interval),
             Source::Cluster => situation.cluster_interval,

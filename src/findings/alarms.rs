@@ -41,7 +41,7 @@ fn corrupt(case: &Case, id: Option<u64>) -> Finding {
     let named = case.cluster.members.iter().map(|view| &view.member).find(|member| Some(member.id) == id);
     let steps = vec![if !agreement.diverged.is_empty() || agreement.undecided.is_some() {
         advice("Follow the steps of `diverged`, and then run `etcd-vitals doctor --deep` again.")
-    } else if agreement.hashes_match && case.observed.is_deep {
+    } else if agreement.hashes_match(case.cluster) && case.observed.is_deep {
         step(
             "Every member has the same hash now, so clear the alarm:",
             case.etcdctl(None, &["alarm", "disarm"]),

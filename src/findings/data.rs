@@ -47,7 +47,7 @@ fn diverged(case: &Case, view: &MemberView, difference: Difference) -> Finding {
         case.cluster.members.iter().find(|other| case.is_sound(other) && other.sample.member_list.is_some());
     let rejoin =
         witness.filter(|_| case.cluster.is_local(view)).and_then(|witness| Rejoin::new(case, witness));
-    let steps = match rejoin {
+    let steps = match rejoin.filter(|it| it.listed.is_some_and(|listed| listed.id == view.member.id)) {
         Some(rejoin) => rejoin.join_anew(),
         None => vec![advice(format!(
             "Send no client to {label}, and take no backup from it. A restart does not cure it: run `etcd-vitals doctor --deep` there, with its configuration, for the steps that replace its data."

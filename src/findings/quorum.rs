@@ -142,12 +142,11 @@ fn about_member(case: &Case, view: &MemberView, has_quorum: bool) -> Option<Find
     }
     match state {
         _ if !has_quorum => None,
-        State::Serving => None,
-        State::Corrupt if !member.is_learner => None,
+        State::Serving | State::Corrupt => None,
         _ if is_unheard(view) && !cluster.is_foreign(view) => {
             Some(cannot_ask(Some(member.id), format!("{} cannot be asked.", view.describe())))
         }
-        State::Learner | State::Corrupt
+        State::Learner
             if view.health.role.is_some_and(|role| role.has_leader)
                 && view.lag.is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES) =>
         {

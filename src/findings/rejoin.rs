@@ -16,10 +16,14 @@ pub struct Rejoin<'a> {
 }
 
 impl<'a> Rejoin<'a> {
-    /// `witness` is a member of the cluster to join.
+    /// `witness` is a member of the cluster to join. `None` unless the settings are those of the member that answers.
     pub fn new(case: &'a Case<'a>, witness: &'a MemberView) -> Option<Self> {
         let (name, list) = (case.identity.name.as_deref()?, witness.sample.member_list.as_ref()?);
         let listed = list.members.iter().find(|member| member.has_any(&case.identity.peer_urls));
+        let local = &case.cluster.local.sample;
+        let mut entries = local.member_list.iter().chain([list]).flat_map(|list| &list.members);
+        let answering = entries.find(|member| Some(member.id) == local.id());
+        answering.is_none_or(|it| it.name == name || it.has_any(&case.identity.peer_urls)).then_some(())?;
         Some(Self { case, name, list, listed })
     }
 

@@ -5,7 +5,7 @@ use super::reason::{Limit, Reason, State, Symptom};
 use super::replies::Read;
 use super::view::View;
 use super::work::Work;
-use crate::model::{AlarmKind, Contact, Port, Process};
+use crate::model::{AlarmKind, Contact, HttpError, Port, Process};
 
 /// Whether reads work, and if not, why. [`complete`] completes it.
 pub fn reads(view: View) -> Reason {
@@ -73,9 +73,9 @@ fn only_refuses_connections(view: View) -> bool {
     let has_served = evidence.served || scrape.is_some_and(|it| it.has_leader && it.is_at_connection_limit());
     let is_also_stuck = view.has_held_thread()
         || scrape.is_some() && own_fault::is_behind_its_log(view) && !view.just_now(evidence.progress_at)
-        || scrape.is_none() && view.policy.metrics_address.is_some();
+        || view.policy.metrics_address.is_some() && evidence.scrape_error == Some(HttpError::Silent);
     is_silent_or_full(view)
-        && view.shows_life()
+        && seems_alive(view)
         && has_served
         && !is_also_stuck
         && declared_work(view).is_none()
@@ -90,7 +90,16 @@ pub fn corruption(view: View) -> Option<Reason> {
 fn is_frozen(view: View) -> bool {
     view.evidence.froze
         || two_ports_froze(view)
-        || view.evidence.served && view.is(Port::Client, Contact::Silent) && !view.shows_life()
+        || view.evidence.served && view.is(Port::Client, Contact::Silent) && !seems_alive(view)
+}
+
+/// With no other port to ask, a silent client port may only be at its limit of connections.
+fn seems_alive(view: View) -> bool {
+    let was_at_limit =
+        view.evidence.activity.last().is_some_and(|(_, scrape)| scrape.is_at_connection_limit());
+    view.shows_life()
+        || view.evidence.threads.has_run_lately(view.now, view.policy.timeout)
+        || was_at_limit && view.process().is_none()
 }
 
 /// A loading etcd has not bound its metrics listener, and has never answered on its peer port.

@@ -139,11 +139,20 @@ impl History {
                 last => *contact == Contact::Refused && last.is_some_and(Contact::is_bound),
             },
             Observation::Scrape(Ok(scrape)) => {
-                self.evidence.activity.last().is_some_and(|(_, last)| last.start_time != scrape.start_time)
+                let is_held = self.evidence.last_contact(Port::Client) == Some(&Contact::Answered);
+                let before = self.evidence.activity.last().map(|(_, last)| last.start_time);
+                before.is_some_and(|before| is_another_start(before, scrape.start_time, is_held))
             }
             _ => false,
         }
     }
+}
+
+/// Setting the clock moves a process's start time, by whole seconds. A restart breaks our connection too.
+fn is_another_start(before: Option<u64>, after: Option<u64>, is_held: bool) -> bool {
+    let is_clock_step =
+        before.zip(after).is_some_and(|(before, after)| matches!(before.abs_diff(after) % 1000, 0 | 1 | 999));
+    before != after && !(is_held && is_clock_step)
 }
 
 /// Counts only certain restarts, each once. A broken connection clears the clocks but proves nothing.
@@ -154,20 +163,26 @@ struct Restarts {
     was_bound: bool,
     closed_since: bool,
     start_time: Option<u64>,
+    /// Our connection has lasted since the last scrape.
+    is_held: bool,
 }
 
 impl Restarts {
     fn record(&mut self, observation: &Observation) {
         let mut restarted = false;
         match observation {
+            Observation::Disconnected => self.is_held = false,
             Observation::Port(Port::Client, Contact::Refused) => self.closed_since = self.was_bound,
             Observation::Port(Port::Client, contact) if contact.is_bound() => {
                 self.was_bound = true;
+                self.is_held &= *contact == Contact::Answered;
                 restarted = std::mem::take(&mut self.closed_since);
                 self.start_time.take_if(|_| restarted);
             }
             Observation::Scrape(Ok(Scrape { start_time: Some(time), .. })) if !self.closed_since => {
-                restarted = self.start_time.replace(*time).is_some_and(|before| before != *time);
+                let (before, is_held) =
+                    (self.start_time.replace(*time), std::mem::replace(&mut self.is_held, true));
+                restarted = before.is_some() && is_another_start(before, Some(*time), is_held);
             }
             _ => {}
         }

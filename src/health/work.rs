@@ -69,6 +69,8 @@ pub struct ThreadHistory {
     /// By blocked thread: its context switches, and since when they stand still.
     blocked: BTreeMap<i32, (u64, Time)>,
     woke_at: Option<Time>,
+    cpu_ticks: u64,
+    ran_at: Option<Time>,
     /// At the last reading, a thread had long been in state `D`.
     waits_in_kernel: bool,
     written: Option<(Time, Written)>,
@@ -80,6 +82,8 @@ pub struct ThreadHistory {
 impl ThreadHistory {
     pub fn record(&mut self, threads: &Threads, now: Time, timeout: Duration) {
         let last = self.readings.back().map(|reading| reading.at).filter(|last| now - *last <= timeout);
+        let has_run = std::mem::replace(&mut self.cpu_ticks, threads.cpu_ticks) != threads.cpu_ticks;
+        self.ran_at = last.and(has_run.then_some(now).or(self.ran_at));
         let mut before = std::mem::take(&mut self.blocked);
         before.retain(|_, _| last.is_some());
         let (mut in_io, mut is_held) = (0, false);
@@ -114,6 +118,11 @@ impl ThreadHistory {
         {
             self.readings.pop_front();
         }
+    }
+
+    /// Even an idle etcd uses a tick every second or two, and a frozen one none.
+    pub fn has_run_lately(&self, now: Time, timeout: Duration) -> bool {
+        self.ran_at.is_some_and(|at| now - at <= timeout * 4)
     }
 
     pub fn record_devices(&mut self, written: Written, now: Time, timeout: Duration) {

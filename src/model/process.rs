@@ -50,6 +50,8 @@ pub struct Written {
 pub struct Threads {
     /// One is running, or waits only for a CPU.
     pub runnable: bool,
+    /// Of the whole process so far.
+    pub cpu_ticks: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blocked: Vec<BlockedThread>,
 }

@@ -93,13 +93,18 @@ fn parse(message: &[u8], family: AddressFamily) -> Option<Socket> {
         attribute = attribute.get(length.next_multiple_of(4)..)?;
     }
     let (info, number) = (attribute.get(4..)?, |bytes, offset| at(bytes, offset).map(u32::from_ne_bytes));
+    // A peer that is late with its ACK gets a segment twice, and says so. Linux counts that from 4.19.
+    let needless = number(info, 216).unwrap_or(0);
     Some(Socket {
         local: end(4, 8)?,
         remote: end(6, 24)?,
         unread: number(message, 56)?.into(),
         inode: number(message, 68)?,
         received: u64::from_ne_bytes(at(info, 128)?),
-        traffic: Traffic { sent: number(info, 156)?.into(), resent: number(info, 100)?.into() },
+        traffic: Traffic {
+            sent: number(info, 156)?.into(),
+            resent: number(info, 100)?.saturating_sub(needless).into(),
+        },
     })
 }
 

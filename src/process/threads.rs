@@ -10,11 +10,11 @@ const MAX_BLOCKED: usize = 32;
 /// `None` once the process has gone.
 pub fn threads(id: ProcessId) -> Option<Threads> {
     let process = Process::new(id.pid).ok()?;
-    process
+    let stat = process
         .stat()
         .ok()
         .filter(|stat| stat.starttime == id.start_ticks && !matches!(stat.state, 'Z' | 'X'))?;
-    let mut threads = Threads::default();
+    let mut threads = Threads { cpu_ticks: stat.utime + stat.stime, ..Threads::default() };
     for task in process.tasks().ok()?.flatten() {
         match task.stat().map(|stat| stat.state) {
             Ok('R') => threads.runnable = true,

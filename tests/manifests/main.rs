@@ -7,3 +7,4 @@ mod lab;
 mod backup;
 mod pods;
 mod prometheus;
+mod renewal;

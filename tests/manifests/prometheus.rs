@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::lab::cluster::Cluster;
 use crate::lab::kubeadm::{shipped, yaml};
-use crate::lab::member::tool;
+use crate::lab::member::{Member, tool};
 use crate::lab::pki::{P256, Pki};
 use crate::lab::process::{Process, run};
 use crate::lab::sidecar::Sidecar;
@@ -29,6 +29,26 @@ fn promtool_passes_and_every_alert_has_a_case_and_a_runbook() {
         assert!(read("rules.test.yml").contains(&format!("alertname: {name}\n")), "{name}");
         assert_eq!(rule["annotations"]["runbook_url"], format!("docs/runbooks.md#{}", name.to_lowercase()));
         assert!(include_str!("../../docs/runbooks.md").contains(&format!("\n## {name}\n")), "{name}");
+    }
+}
+
+#[test]
+fn every_finding_has_an_alert_and_a_row_in_the_manual() {
+    // An alert on a state or on a gauge of their own covers these.
+    let covered =
+        ["split_brain", "no_quorum", "member_not_serving", "learner_caught_up", "nospace", "corrupt"];
+    let page = Sidecar::beside(&Member::new("absent")).get("/metrics").1;
+    let problems: Vec<_> = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("etcd_vitals_finding{")?.split('"').nth(1))
+        .collect();
+    let rules = read("rules.yml");
+    let alerted: Vec<_> =
+        rules.split("problem=").skip(1).flat_map(|rest| rest.split('"').nth(1).unwrap().split('|')).collect();
+    assert!(alerted.iter().all(|problem| problems.contains(problem)), "{alerted:?}");
+    for problem in problems {
+        assert!(alerted.contains(&problem) || covered.contains(&problem), "{problem}");
+        assert!(include_str!("../../docs/cluster.md").contains(&format!("`{problem}`")), "{problem}");
     }
 }
 

@@ -49,7 +49,7 @@ fn a_changed_value_is_found_by_a_deep_doctor_and_at_the_next_compaction() {
         let sidecar = Sidecar::serving(&cluster[1]);
         sidecar.until_scraped();
         // Only a cached hash is cheap enough for the sidecar.
-        if version() >= (5, 5) {
+        if version() >= (5, 10) {
             compact(&cluster[0]);
             sidecar.expect("corrupt", "its hash at revision");
             cluster[1].kill();

@@ -238,13 +238,13 @@ fn a_corrupt_alarm_that_names_a_sound_member_does_not_get_it_replaced() {
     member.kill();
     follow(&finding, member);
     member.start();
-    follow(&expect(&mut doctor(member), "learner_caught_up"), member);
     let disarm = until(|| {
         Some(expect(doctor(member).arg("--deep"), "corrupt"))
             .filter(|it| !commands(it).is_empty())
             .ok_or("no command".into())
     });
     follow(&disarm, member);
+    follow(&expect(&mut doctor(member), "learner_caught_up"), member);
     expect_healthy(member);
     assert!(cluster.iter().all(|member| contents(member) == before));
 }
@@ -265,6 +265,14 @@ fn a_running_member_outranks_whatever_folder_is_read() {
             assert!(!text.contains("member remove") && !text.contains("mv "), "{text}");
         }
     }
+}
+
+#[test]
+fn a_member_is_not_replaced_for_the_data_of_another_that_the_endpoint_names() {
+    let mut cluster = Cluster::plan(5, |_| ()).started().led_by_first();
+    crate::lab::damage::skip_entries(&mut cluster, 1, 3);
+    let finding = expect(doctor(&cluster[0]).args(["--endpoint", &cluster[1].client_url]), "diverged");
+    assert!(finding["cause"].to_string().contains("of m1") && commands(&finding).is_empty(), "{finding}");
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::net::TcpStream;
 
 use crate::lab::member::Member;
 use crate::lab::pki::{P256, Pki, SERVER};
-use crate::lab::sidecar::Sidecar;
+use crate::lab::sidecar::{Sidecar, WEDGE_DEADLINE, serve, url_flags};
+use crate::lab::{endure, free_port};
 
 #[test]
 fn a_server_certificate_outside_its_dates_is_unfit_until_it_is_renewed() {
@@ -25,6 +26,28 @@ fn a_server_certificate_outside_its_dates_is_unfit_until_it_is_renewed() {
         early.expect_serving();
     }
     livez.assert_never_failed();
+}
+
+#[test]
+fn a_connection_limit_is_no_freeze_even_with_no_other_port_to_ask() {
+    let mut member = Member::new("single");
+    member.descriptors = Some(300);
+    member.start();
+    let ([endpoint, _, peer], wrong) =
+        (url_flags(&member), format!("--metrics-url=127.0.0.1:{}", free_port()));
+    let sidecars =
+        [vec![&endpoint], vec![&endpoint, &peer, &wrong]].map(|flags| Sidecar::start(serve().args(flags)));
+    sidecars.iter().for_each(Sidecar::expect_serving);
+    let address = member.client_url.trim_start_matches("http://");
+    let _idle: Vec<_> = (0..200).map(|_| TcpStream::connect(address).unwrap()).collect();
+    // The pause costs the sidecars the connections that they hold.
+    member.freeze();
+    sidecars.iter().for_each(|sidecar| sidecar.expect("stalled", ""));
+    member.thaw();
+    sidecars.iter().for_each(|sidecar| sidecar.expect("unfit", "takes no new connection"));
+    let watches = sidecars.each_ref().map(|sidecar| sidecar.watch("/livez"));
+    endure(WEDGE_DEADLINE * 2);
+    watches.into_iter().for_each(|livez| livez.assert_never_failed());
 }
 
 #[test]

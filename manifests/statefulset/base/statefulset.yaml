@@ -96,6 +96,8 @@ spec:
           capabilities: {drop: [ALL]}
         volumeMounts:
         - {name: etcd-vitals, mountPath: /opt/etcd-vitals}
+        # An empty folder of etcd's volume shows the free space, and none of the data.
+        - {name: data, subPath: vitals, mountPath: /volume, readOnly: true}
       volumes:
       - name: etcd-vitals
         emptyDir: {}

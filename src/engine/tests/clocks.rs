@@ -177,6 +177,17 @@ fn each_sign_of_a_restart_clears_a_wedge() {
 }
 
 #[test]
+fn setting_the_clock_is_no_restart() {
+    let mut model = Model::healthy();
+    model.tell(Observation::Scrape(Ok(Scrape {
+        start_time: Some(7000),
+        has_leader: true,
+        ..Scrape::default()
+    })));
+    assert_eq!((model.verdict.state(), model.verdict.restarts), (State::Serving, 0));
+}
+
+#[test]
 fn a_restart_is_counted_once_however_it_shows() {
     let mut model = Model::healthy();
     for (situation, restarts) in [(Stopped, 0), (Loading, 1), (Healthy, 1), (Loading, 1), (Healthy, 2)] {

@@ -291,7 +291,11 @@ impl Model {
         });
         let computes = self.situation == ExpensiveTxn || self.now < self.computes_until;
         let runnable = self.situation != Frozen && (computes || self.random.f64() < self.client_load);
-        Threads { runnable, blocked: blocked.into_iter().collect() }
+        Threads {
+            runnable,
+            cpu_ticks: if self.situation == Frozen { 0 } else { self.now.0 / 500 },
+            blocked: blocked.into_iter().collect(),
+        }
     }
 
     /// The local member is the first of three, and the others share only the troubles of the whole cluster.
