@@ -133,7 +133,7 @@ async fn decide(
             Answer::from_etcd(safe, reason, None)
         }
     };
-    let reason = format!("{} (one look at etcd; no sidecar at {}: {why})", answer.reason, settings.url);
+    let reason = format!("{} (one sample of etcd; no sidecar at {}: {why})", answer.reason, settings.url);
     Ok(Answer { reason, ..answer })
 }
 
@@ -209,12 +209,12 @@ async fn by_ports(probe: Probe, connection: &Connection, limit: Duration) -> Res
     };
     let has_enough = |sample: &MemberSample| sample.ports.iter().any(is_enough);
     let witnesses = async {
-        let process = process::find(connection, Clues::default()).await;
-        Witnesses {
-            threads: process::watch(&process, limit).await,
-            process: Some(process),
-            ..Witnesses::default()
-        }
+        let began = Instant::now();
+        let Some(process) = within(limit, process::find(connection, Clues::default())).await else {
+            return Witnesses::default();
+        };
+        let threads = process::watch(&process, limit.saturating_sub(began.elapsed())).await;
+        Witnesses { threads, process: Some(process), ..Witnesses::default() }
     };
     let mut witnesses = pin!(maybe_done(witnesses));
     let mut ports = pin!(collect::check_ports(connection, limit, has_enough));

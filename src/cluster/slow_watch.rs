@@ -116,7 +116,10 @@ impl SlowWatch {
         } else if !self.suspects.is_empty() {
             Some(10)
         } else {
-            [&self.read, &self.sync, &self.loss].iter().any(|sign| sign.is_raised).then_some(4)
+            // The first read also waits for its connection.
+            let is_settled = self.reads.len() == RECENT_READS;
+            (is_settled && [&self.read, &self.sync, &self.loss].iter().any(|sign| sign.is_raised))
+                .then_some(4)
         }
     }
 

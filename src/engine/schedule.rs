@@ -264,8 +264,11 @@ impl Schedule {
             Source::DefragFile if in_trouble && evidence.served => interval,
             Source::Threads | Source::Devices | Source::DefragFile => return None,
             Source::Sockets if members < 2 || !evidence.served => return None,
-            Source::Sockets if in_trouble => timeout / 3,
-            Source::Sockets => interval * 3,
+            Source::Sockets if situation.evidence.role().is_some_and(|role| !role.has_leader) => timeout / 3,
+            // It takes the kernel a millisecond, and heartbeats alone are too few to show a loss.
+            Source::Sockets => {
+                (in_trouble || situation.evidence.just_now(evidence.progress_at)).then_some(interval * 3)?
+            }
             Source::Space => evidence.process.as_ref().and(Some(interval * 10))?,
             Source::Canary => {
                 (situation.policy.has_canary && !is_mute).then_some(interval * CANARY_INTERVALS)?

@@ -23,6 +23,10 @@ pub fn reads(view: View) -> Reason {
             None => declared_work(view).unwrap_or(Reason::Stuck(Symptom::Silent)),
         };
     }
+    // A firewall, or a full queue. What hangs on the connection that we held says nothing about etcd.
+    if view.is(Port::Client, Contact::TimedOut) && !view.shows_life() {
+        return unknown(view);
+    }
     if only_refuses_connections(view) {
         return Reason::TakesNoConnection;
     }

@@ -167,7 +167,12 @@ impl Evidence {
             }
             Observation::ServerCertificate(dates) => self.server_certificate = dates.err(),
             Observation::Process(process) => self.process = Some(process.clone()),
-            Observation::Threads(Some(threads)) => self.threads.record(threads, now, policy.timeout),
+            Observation::Threads(Some(threads)) => {
+                self.threads.record(threads, now, policy.timeout);
+                // What it did before it fell silent does not show that it still runs.
+                let is_silent = self.last_contact(Port::Client) == Some(&Contact::Silent);
+                self.threads.ran_at.take_if(|_| !is_silent);
+            }
             Observation::Threads(None) => (self.process, self.threads) = Default::default(),
             Observation::Devices(Some(written)) => self.threads.record_devices(*written, now, policy.timeout),
             Observation::LateRead => self.reads_worked_at = Some(now),

@@ -62,7 +62,9 @@ impl History {
             self.denied[Call::Serializable as usize] = None;
         }
         // One that spans a pause of the sidecar has old news, or a timeout that is our fault.
-        if sample.began < self.run_began || self.now - sample.began > policy.longest_sample() {
+        let is_timeless = matches!(sample.observation, Observation::Process(_));
+        if sample.began < self.run_began || self.now - sample.began > policy.longest_sample() && !is_timeless
+        {
             return;
         }
         self.restarts.record(&sample.observation);

@@ -70,7 +70,7 @@ pub struct ThreadHistory {
     blocked: BTreeMap<i32, (u64, Time)>,
     woke_at: Option<Time>,
     cpu_ticks: u64,
-    ran_at: Option<Time>,
+    pub ran_at: Option<Time>,
     /// At the last reading, a thread had long been in state `D`.
     waits_in_kernel: bool,
     written: Option<(Time, Written)>,

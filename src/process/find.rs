@@ -2,11 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use procfs::net::TcpState;
-use procfs::process::Process as Proc;
-
 use super::running::{Running, is_etcd, is_in_etcds_pod, stats};
-use super::sockets::{held_by, is_ours};
+use super::sockets::{self, held_by, is_ours};
 use crate::model::{Clues, Process};
 use crate::text::one_line;
 
@@ -23,7 +20,9 @@ pub struct Wanted {
 
 /// By the best proof there is: who holds the socket, whose flags name the port, who started when etcd says it did.
 pub fn find(wanted: &Wanted) -> Process {
-    let etcds = Running::all();
+    let mut etcds = Running::all();
+    // The likeliest first, since listing a process's descriptors is the costly part.
+    etcds.sort_by_cached_key(|etcd| !names_address(etcd, wanted));
     let sockets = if etcds.is_empty() { Vec::new() } else { listening(wanted) };
     let mut possible = Vec::new();
     for etcd in &etcds {
@@ -49,22 +48,21 @@ pub fn find(wanted: &Wanted) -> Process {
         return Process::NotListening(etcd.id);
     }
     let host = wanted.clues.start_time.and_then(|_| {
-        stats().find(|stat| !is_etcd(&stat.comm) && started_then(stat.starttime, wanted.clues) == Some(true))
+        stats(|_| true)
+            .find(|stat| !is_etcd(&stat.comm) && started_then(stat.starttime, wanted.clues) == Some(true))
     });
     host.map_or(Process::NotVisible, |stat| Process::Embedded(one_line(&stat.comm)))
 }
 
 /// The inodes of the sockets that take connections to the client port.
 fn listening(wanted: &Wanted) -> Vec<u64> {
-    let Ok(process) = Proc::myself() else { return Vec::new() };
     let serves = |bound: SocketAddr| {
         wanted.addresses.iter().any(|address| {
             let is_any = || bound.ip().is_unspecified() && is_ours(address.ip());
             bound.port() == address.port() && (bound.ip().to_canonical() == address.ip() || is_any())
         })
     };
-    let all = process.tcp().into_iter().chain(process.tcp6()).flatten();
-    all.filter(|it| it.state == TcpState::Listen && serves(it.local_address)).map(|it| it.inode).collect()
+    sockets::listeners().into_iter().filter(|(address, _)| serves(*address)).map(|(_, inode)| inode).collect()
 }
 
 /// etcd adds the same ticks to the boot time, which moves by whole seconds as the clock is set.

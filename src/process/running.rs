@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use procfs::process::{Process, Stat, all_processes};
+use procfs::process::{Process, Stat};
 
 use crate::model::ProcessId;
 use crate::text::etcd_flags;
@@ -19,7 +19,7 @@ pub struct Running {
 
 impl Running {
     pub fn all() -> Vec<Self> {
-        let named = stats().filter(|stat| is_etcd(&stat.comm));
+        let named = stats(is_etcd);
         named
             .filter_map(|stat| Self::read(ProcessId { pid: stat.pid, start_ticks: stat.starttime }))
             .collect()
@@ -58,9 +58,16 @@ pub fn is_in_etcds_pod() -> bool {
     first.is_ok_and(|stat| ["pause", "pod", "catatonit"].contains(&&*stat.comm) || is_etcd(&stat.comm))
 }
 
-pub(super) fn stats() -> impl Iterator<Item = Stat> {
-    let all = all_processes().into_iter().flatten().flatten();
-    all.filter_map(|process| process.stat().ok()).filter(|stat| !matches!(stat.state, 'Z' | 'X'))
+/// The name is far cheaper to read than the rest.
+pub(super) fn stats(is_wanted: fn(&str) -> bool) -> impl Iterator<Item = Stat> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
+    let named = pids.filter(move |pid| {
+        std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| is_wanted(name.trim_end()))
+    });
+    named
+        .filter_map(|pid| Process::new(pid).ok()?.stat().ok())
+        .filter(|stat| !matches!(stat.state, 'Z' | 'X'))
 }
 
 /// Also a binary that is named for its version, and none of the tools that are named for etcd.

@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
+use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType, netlink};
 
 use crate::model::Traffic;
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const DONE: u16 = 3;
 const REQUEST_AND_DUMP: u16 = 0x301;
 const ESTABLISHED: u32 = 1 << 1;
+const LISTEN: u32 = 1 << 10;
 const INET_DIAG_INFO: u16 = 2;
 const HEADER: usize = 16;
 const DIAG_MESSAGE: usize = 72;
@@ -26,13 +29,24 @@ pub struct Socket {
 
 /// The established ones with one of these ports at either end. None where the kernel does not tell.
 pub fn sockets(ports: &BTreeSet<u16>) -> Vec<Socket> {
-    let mut found = Vec::new();
-    for family in [AddressFamily::INET, AddressFamily::INET6] {
-        dump(family, |it| {
-            found.extend(it.filter(|it| [it.local, it.remote].iter().any(|end| ports.contains(&end.port()))))
-        });
+    find(ESTABLISHED, |it| [it.local, it.remote].iter().any(|end| ports.contains(&end.port())))
+        .unwrap_or_default()
+}
+
+/// Addresses and inodes. `/proc/net/tcp` lists every connection too, which takes long on a busy host.
+pub fn listeners() -> Vec<(SocketAddr, u64)> {
+    if let Some(all) = find(LISTEN, |_| true) {
+        return all.iter().map(|it| (it.local, it.inode.into())).collect();
     }
-    found
+    let all = procfs::net::tcp().into_iter().chain(procfs::net::tcp6()).flatten();
+    all.filter(|it| it.state == TcpState::Listen).map(|it| (it.local_address, it.inode)).collect()
+}
+
+fn find(states: u32, is_wanted: impl Fn(&Socket) -> bool) -> Option<Vec<Socket>> {
+    let mut found = Vec::new();
+    dump(AddressFamily::INET, states, |it| found.extend(it.filter(&is_wanted)))?;
+    dump(AddressFamily::INET6, states, |it| found.extend(it.filter(&is_wanted)));
+    Some(found)
 }
 
 /// The inodes of a process's sockets, if its descriptors are ours to read.
@@ -48,7 +62,7 @@ pub fn is_ours(ip: IpAddr) -> bool {
     std::net::UdpSocket::bind((ip, 0)).is_ok()
 }
 
-fn dump(family: AddressFamily, mut each: impl FnMut(Option<Socket>)) -> Option<()> {
+fn dump(family: AddressFamily, states: u32, mut each: impl FnMut(Option<Socket>)) -> Option<()> {
     let socket = net::socket(AddressFamily::NETLINK, SocketType::DGRAM, Some(netlink::SOCK_DIAG)).ok()?;
     let request = [
         &72_u32.to_ne_bytes()[..],
@@ -56,7 +70,7 @@ fn dump(family: AddressFamily, mut each: impl FnMut(Option<Socket>)) -> Option<(
         &REQUEST_AND_DUMP.to_ne_bytes(),
         &[0; 8],
         &[family.as_raw() as u8, 6, 1 << (INET_DIAG_INFO - 1), 0],
-        &ESTABLISHED.to_ne_bytes(),
+        &states.to_ne_bytes(),
         &[0; 48],
     ];
     net::send(&socket, &request.concat(), SendFlags::empty()).ok()?;
@@ -66,7 +80,11 @@ fn dump(family: AddressFamily, mut each: impl FnMut(Option<Socket>)) -> Option<(
         let (length, _) = net::recv(&socket, &mut buffer[..], RecvFlags::DONTWAIT).ok()?;
         let mut rest = &buffer[..length];
         while !rest.is_empty() {
-            (u16::from_ne_bytes(at(rest, 4)?) == SOCK_DIAG_BY_FAMILY).then_some(())?;
+            match u16::from_ne_bytes(at(rest, 4)?) {
+                SOCK_DIAG_BY_FAMILY => {}
+                // An error may come as the end's own code.
+                kind => return (kind == DONE && at(rest, HEADER) == Some([0; 4])).then_some(()),
+            }
             let length = (u32::from_ne_bytes(at(rest, 0)?) as usize).max(HEADER);
             each(parse(rest.get(HEADER..length)?, family));
             rest = rest.get(length.next_multiple_of(4)..)?;
@@ -124,6 +142,7 @@ mod tests {
                 (TcpStream::connect(address).unwrap(), listener.accept().unwrap().0);
             client.write_all(b"12345").unwrap();
             server.read_exact(&mut [0; 2]).unwrap();
+            assert!(find(LISTEN, |it| it.local == address).is_some_and(|found| found.len() == 1));
             let all = sockets(&[address.port()].into());
             let (sender, reader) =
                 (all.iter().find(|it| it.remote == address), all.iter().find(|it| it.local == address));

@@ -27,6 +27,8 @@ pub fn change_a_value(cluster: &mut Cluster, index: usize) {
 /// It takes the next `count` writes for applied.
 pub fn skip_entries(cluster: &mut Cluster, index: usize, count: usize) {
     let peer = cluster[(index + 1) % cluster.len()].admin();
+    // 3.4 stores its index only with a first write.
+    super::until(|| cluster[index].admin().put("applied"));
     edit_db(&mut cluster[index], b"consistent_index", || {
         (0..count).for_each(|_| super::until(|| peer.put("skipped")));
         peer.call(async |client| client.status().await).unwrap().raft_applied_index().to_be_bytes().into()

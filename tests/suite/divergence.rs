@@ -24,11 +24,12 @@ fn a_member_that_skipped_entries_is_taken_out_under_writes_and_cured() {
     );
     assert!(sidecars[1].expect_finding("diverged")["cause"].to_string().contains("The data of m1"));
     assert_eq!(sidecars[1].code("/safe-to-stop"), 503);
-    let endpoints = said(command("endpoints").envs(cluster[0].settings())).1;
-    assert!(
-        endpoints.contains(&cluster[2].client_url) && !endpoints.contains(&cluster[1].client_url),
-        "{endpoints}"
-    );
+    until(|| {
+        let urls = said(command("endpoints").envs(cluster[0].settings())).1;
+        (urls.contains(&cluster[2].client_url) && !urls.contains(&cluster[1].client_url))
+            .then_some(())
+            .ok_or(urls)
+    });
     readyz.assert_never_failed();
     drop(load);
     let [peer, member, _] = &mut cluster[..] else { unreachable!() };

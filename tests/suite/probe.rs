@@ -114,7 +114,7 @@ fn a_hanging_sidecar_or_a_stranger_on_its_port_counts_as_none() {
     for url in [sidecar.url(""), cluster[0].metrics_url.clone()] {
         let flags = [&url_flags(&cluster[0])[..], &[format!("--url={url}")]].concat();
         let (code, reason) = probe("livez", &flags);
-        assert!(code == 0 && reason.contains("answers (one look at etcd"), "{reason}");
+        assert!(code == 0 && reason.contains("answers (one sample of etcd"), "{reason}");
     }
 }
 
