@@ -6,7 +6,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 VERSIONS ?= 3.4.23 3.5.16 3.5.30 3.6.17 3.7.4
 FAILPOINT_VERSIONS ?= 3.5.30 3.6.17 3.7.4
 # The tests mostly wait, so more of them run at once than there are cores.
-TEST_THREADS ?= 10
+TEST_THREADS ?= 8
 RELEASED ?= 4a78d88
 SEED ?= 1
 MINUTES ?= 20

@@ -64,7 +64,7 @@ impl Tally {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ThreadHistory {
-    /// Reaching one timeout back.
+    /// Reaching one timeout back, or two where the sidecar is too starved to take enough in one.
     readings: VecDeque<Reading>,
     /// By blocked thread: its context switches, and since when they stand still.
     blocked: BTreeMap<i32, (u64, Time)>,
@@ -113,8 +113,9 @@ impl ThreadHistory {
         self.tally.readings = self.tally.readings.saturating_add(1);
         self.tally.busy = self.tally.busy.saturating_add(reading.is_busy().into());
         self.readings.push_back(reading);
-        while self.readings.front().is_some_and(|first| now - first.at > timeout)
-            || self.readings.len() > 2 * READINGS as usize
+        while self.readings.front().is_some_and(|first| {
+            now - first.at > timeout * if self.readings.len() > FEWEST_READINGS { 1 } else { 2 }
+        }) || self.readings.len() > 2 * READINGS as usize
         {
             self.readings.pop_front();
         }
@@ -155,7 +156,8 @@ impl ThreadHistory {
         if self.woke_at.max(moved_at.filter(|_| self.waits_in_kernel)).is_some_and(|at| now - at <= timeout) {
             return Some(Work::SlowDisk);
         }
-        let recent = || self.readings.iter().filter(|reading| now - reading.at <= timeout);
+        let recent = || self.readings.iter().filter(|reading| now - reading.at <= timeout * 2);
+        self.readings.back().filter(|last| now - last.at <= timeout)?;
         let count = Some(recent().count()).filter(|count| *count >= FEWEST_READINGS)?;
         let share =
             |of: fn(&Reading) -> u32| recent().map(|it| f64::from(of(it))).sum::<f64>() / count as f64;

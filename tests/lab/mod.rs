@@ -94,6 +94,20 @@ pub fn alone() {
     CLAIM.set(Some(Box::new(MACHINE.write().unwrap_or_else(PoisonError::into_inner))));
 }
 
+/// For heavy cases that bear each other, and that no other test should have to bear.
+pub fn alone_together(cases: &[(&str, fn())]) {
+    alone();
+    std::thread::scope(|scope| {
+        for (name, case) in cases {
+            let run = move || {
+                CLAIM.set(Some(Box::new(())));
+                case();
+            };
+            std::thread::Builder::new().name((*name).into()).spawn_scoped(scope, run).unwrap();
+        }
+    });
+}
+
 fn share_machine() {
     CLAIM.with_borrow_mut(|claim| {
         claim.get_or_insert_with(|| Box::new(MACHINE.read().unwrap_or_else(PoisonError::into_inner)));

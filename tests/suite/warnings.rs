@@ -14,7 +14,7 @@ use crate::lab::pki::{P256, Pki, SERVER};
 use crate::lab::process::said;
 use crate::lab::sidecar::{Sidecar, command, serve, url_flags};
 use crate::lab::strace::Delay;
-use crate::lab::{free_port, lacking, until, until_true};
+use crate::lab::{alone, free_port, lacking, until, until_true};
 
 #[track_caller]
 fn expect_unsafe(sidecar: &Sidecar, reason: &str) {
@@ -107,6 +107,7 @@ fn a_full_disk_is_found_and_makes_it_unsafe_to_stop() {
 
 #[test]
 fn a_db_that_is_mostly_free_is_defragmented_with_the_leader_last() {
+    alone();
     let mut cluster = Cluster::three().led_by_first();
     let admin = cluster[0].admin();
     for key in 0..40 {
@@ -214,6 +215,7 @@ fn with_no_settings_doctor_gives_the_view_of_the_sidecar() {
 
 #[test]
 fn a_watcher_that_does_not_read_is_found() {
+    alone();
     let member = Member::single(|_| ());
     let sidecar = Sidecar::serving(&member);
     member.admin().in_background(async |client| {
