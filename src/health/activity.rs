@@ -26,6 +26,7 @@ pub struct Activity {
     /// The mean of the last ones that were seen to finish, and when they were seen.
     pub wal_sync: Option<Stamped<Duration>>,
     pub backend_commit: Option<Stamped<Duration>>,
+    slow_sync_at: Option<Time>,
 }
 
 impl Activity {
@@ -38,6 +39,10 @@ impl Activity {
             mean(|scrape| scrape.wal_syncs).or(self.wal_sync.clone()),
             mean(|scrape| scrape.backend_commits).or(self.backend_commit.clone()),
         );
+        let is_slow = |sync: &Stamped<Duration>| sync.at == now && sync.value >= policy.timeout / 3;
+        if self.wal_sync.iter().chain(&self.backend_commit).any(is_slow) {
+            self.slow_sync_at = Some(now);
+        }
         match self.last.take().filter(|(at, _)| now - *at <= policy.freshness()) {
             Some((at, before)) => {
                 if self.raft_sent(&before, &scrape, now - at) {
@@ -96,6 +101,11 @@ impl Activity {
             }
             _ => 0.0,
         }
+    }
+
+    /// Whether a sync was slow since shortly before that time.
+    pub fn was_slow_since(&self, time: Option<Time>, policy: &Policy) -> bool {
+        self.slow_sync_at.is_some_and(|at| time.is_none_or(|time| time - at <= policy.stall_timeout))
     }
 
     /// Whether raft messages have gone on arriving while it sent none.

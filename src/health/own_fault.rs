@@ -50,14 +50,12 @@ pub fn slow_or_stuck(view: View, symptom: Symptom) -> Reason {
 
 /// The peers apply the same entries, so one that they are past was not expensive.
 fn without_the_process(view: View) -> Option<Doubt> {
-    let activity = &view.evidence.activity;
-    let is_slow = [&activity.wal_sync, &activity.backend_commit].into_iter().flatten();
     if !rules_out_a_defrag(view) {
         Some(Doubt::NoMetrics(view.scrape_error()))
     } else if view.evidence.peers_were_held_up || !view.peers().is_some_and(|peers| peers.serve) {
         Some(Doubt::NoWitness)
     } else {
-        is_slow.into_iter().any(|sync| sync.value >= view.policy.timeout / 3).then_some(Doubt::SlowDisk)
+        view.disk_was_slow().then_some(Doubt::SlowDisk)
     }
 }
 

@@ -80,10 +80,15 @@ impl<'a> View<'a> {
         self.evidence.threads.work(self.now, self.policy.timeout, wal_share, self.suspect())
     }
 
+    pub fn disk_was_slow(&self) -> bool {
+        self.evidence.activity.was_slow_since(self.evidence.reads_worked_at, self.policy)
+    }
+
     /// A WAL that is not synced stops raft, and a db that is not synced stops all else.
     pub fn suspect(&self) -> Suspect {
         match (self.serializable() == Some(Read::Hang), self.raft_is_quiet()) {
             _ if !self.shows_life() => Suspect::Neither,
+            _ if self.process().is_none() && self.disk_was_slow() => Suspect::Slow,
             (true, true) => Suspect::Either,
             (false, true) => Suspect::Wal,
             (_, false) => Suspect::Db,

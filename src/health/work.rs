@@ -29,7 +29,9 @@ pub enum Work {
 
 named!(
     /// The file that a blocked thread may be syncing.
-    Suspect { Db = "db", Wal = "wal", Either = "either", Neither = "neither" }
+    Suspect { Db = "db", Wal = "wal", Either = "either", Neither = "neither",
+        /// Either, on a disk known to be slow. One reading of its device may fall between two writes.
+        Slow = "slow" }
 );
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -152,6 +154,7 @@ impl ThreadHistory {
             Suspect::Wal => self.wal_moved_at,
             Suspect::Either => self.db_moved_at.max(self.wal_moved_at),
             Suspect::Neither => None,
+            Suspect::Slow => Some(now),
         };
         if self.woke_at.max(moved_at.filter(|_| self.waits_in_kernel)).is_some_and(|at| now - at <= timeout) {
             return Some(Work::SlowDisk);

@@ -248,15 +248,20 @@ fn with_undrained_log(clients: Clients, prepare: fn(&mut Member)) -> Option<Scen
         cluster[1].kill();
         prepare(&mut cluster[1]);
         cluster[1].start();
+        // Room for what it logs before the fault.
+        nix::fcntl::fcntl(log_pipe(&cluster[1]), nix::fcntl::F_SETPIPE_SZ(1 << 20)).unwrap();
         cluster[1].until_serving();
     })
 }
 
-fn fill_log_pipe(member: &Member) {
-    let mut options = std::fs::File::options();
+fn log_pipe(member: &Member) -> std::fs::File {
     let path = format!("/proc/{}/fd/2", member.process().pid());
-    let mut pipe = options.write(true).custom_flags(nix::libc::O_NONBLOCK).open(path).unwrap();
-    while pipe.write(b"\n").is_ok() {}
+    std::fs::File::options().write(true).custom_flags(nix::libc::O_NONBLOCK).open(path).unwrap()
+}
+
+fn fill_log_pipe(member: &Member) {
+    let mut pipe = log_pipe(member);
+    while pipe.write(&[b'\n'; 4096]).or_else(|_| pipe.write(b"\n")).is_ok() {}
 }
 
 pub fn blocked_log(clients: Clients) {
