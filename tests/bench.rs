@@ -106,7 +106,7 @@ fn steady_state(pki: &Pki, size: usize, keys: usize) {
         [cpu_millis(&sidecars[0].process), cpu_millis(&exporter), etcd(unprobed), etcd(stock), etcd(ours)]
     };
     // A whole number of the sidecar's surveys, and one of the collections that Go forces every two minutes.
-    let window = 120_u32.next_multiple_of(20 * size as u32);
+    let window = 120_u32.next_multiple_of((20 * size as u32).min(100));
     seconds(5);
     let before = totals();
     seconds(window);

@@ -4,7 +4,6 @@
 //! syncs or more lost segments than at the last timing that found nobody slow.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::discriminant;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -86,7 +85,7 @@ impl SlowWatch {
         self.loss.settle(is_harmless);
         self.sync.settle(is_harmless && local_id.is_some_and(|id| saw_syncs(timings, id)));
         self.suspects.retain(|id, suspect| match found.get(id) {
-            Some(slow) if discriminant(slow) == discriminant(&suspect.slow) => {
+            Some(slow) if slow.has_cause_of(suspect.slow) => {
                 *suspect = Suspect { slow: *slow, is_confirmed: true, misses: 0 };
                 found.remove(id).is_some()
             }

@@ -36,6 +36,19 @@ pub struct Figures {
     pub peers: Option<Duration>,
 }
 
+impl Slow {
+    /// One cause can show now in one figure, and now in the other.
+    pub fn has_cause_of(self, other: Self) -> bool {
+        use Slow::*;
+        matches!(
+            (self, other),
+            (Cpu(_), Cpu(_))
+                | (Delay(_) | Loss { .. }, Delay(_) | Loss { .. })
+                | (Wal(_) | Db(_), Wal(_) | Db(_))
+        )
+    }
+}
+
 impl Figures {
     fn exceeds(self, factor: u32, margin: Duration) -> Option<Self> {
         (self.own >= self.peers?.saturating_mul(factor).saturating_add(margin)).then_some(self)

@@ -7,8 +7,8 @@ use prost::Message;
 
 use crate::model::DataDir;
 
-/// A log that was never written to is under 200 bytes long.
-const HEAD_BYTES: u64 = 4096;
+/// Holds the log of a member that has campaigned for hours, and never had a leader.
+const HEAD_BYTES: u64 = 1 << 20;
 const METADATA: i64 = 1;
 const ENTRY: i64 = 2;
 
@@ -18,6 +18,12 @@ struct Record {
     kind: i64,
     #[prost(bytes = "vec", tag = "3")]
     data: Vec<u8>,
+}
+
+#[derive(Message)]
+struct Entry {
+    #[prost(uint64, tag = "2")]
+    term: u64,
 }
 
 #[derive(Message)]
@@ -44,7 +50,7 @@ pub fn read(folder: &Path, wal_folder: Option<&Path>) -> DataDir {
     let Some(first) = logs.iter().min() else {
         // A missing folder, or a log on a volume of its own, may only be out of our sight.
         let is_certain =
-            folder.is_dir() && wal_folder.is_none() && !has_snapshot && !db_may_hold(folder, "peerURLs");
+            folder.is_dir() && wal_folder.is_none() && !has_snapshot && !db_may_have_members(folder);
         return if is_certain { DataDir::Absent } else { DataDir::Unreadable };
     };
     let mut head = Vec::new();
@@ -58,17 +64,22 @@ pub fn read(folder: &Path, wal_folder: Option<&Path>) -> DataDir {
         .and_then(|record| Metadata::decode(&*record.data).ok());
     let is_blank =
         ended && logs.len() == 1 && !has_snapshot && records.iter().all(|record| record.kind != ENTRY);
+    // The entries that a new member writes for itself have term 1. The db may lag behind the log.
+    let is_from_a_leader = |record: &Record| {
+        record.kind == ENTRY && Entry::decode(&*record.data).map_or(true, |entry| entry.term > 1)
+    };
+    let has_served = !ended || logs.len() > 1 || has_snapshot || records.iter().any(is_from_a_leader);
     metadata.map_or(DataDir::Unreadable, |Metadata { member_id, cluster_id }| DataDir::Present {
         member_id,
         cluster_id,
         is_blank,
-        // A member publishes its client URLs at first quorum.
-        has_served: has_snapshot || db_may_hold(folder, "clientURLs"),
+        has_served,
     })
 }
 
 /// The db has each member's entry as JSON. One that etcd has only just made has none, and is small.
-fn db_may_hold(folder: &Path, field: &str) -> bool {
+fn db_may_have_members(folder: &Path) -> bool {
+    const FIELD: &[u8] = b"peerURLs";
     const SMALL: u64 = 1 << 20;
     let mut bytes = Vec::new();
     match std::fs::File::open(folder.join("member/snap/db"))
@@ -76,7 +87,7 @@ fn db_may_hold(folder: &Path, field: &str) -> bool {
     {
         Ok(_) => {
             size_in_use(&bytes).is_some_and(|size| size > SMALL)
-                || bytes.windows(field.len()).any(|it| it == field.as_bytes())
+                || bytes.windows(FIELD.len()).any(|it| it == FIELD)
         }
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }

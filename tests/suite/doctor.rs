@@ -290,7 +290,6 @@ fn the_last_good_copy_is_not_told_to_join_an_empty_cluster() {
     for strays in [1, 2] {
         let mut cluster = Cluster::three();
         cluster[0].admin().put("the only copy").unwrap();
-        cluster[0].stop(nix::sys::signal::Signal::SIGTERM);
         cluster.power_cut();
         let pair = |member: &Member| format!("{}={}", member.name, member.peer_url);
         let initial = cluster[1..=strays].iter().map(pair).collect::<Vec<_>>().join(",");

@@ -71,7 +71,7 @@ fn a_follower_with_too_little_cpu_is_named() {
 }
 
 #[test]
-fn a_slow_or_lossy_link_is_named_from_both_of_its_ends() {
+fn a_slow_link_is_named_from_both_ends_and_a_lossy_one_from_the_leader() {
     alone();
     let Some((links, cluster)) = Links::cluster(3, |_| ()) else { return };
     links.enter(0);
@@ -81,14 +81,13 @@ fn a_slow_or_lossy_link_is_named_from_both_of_its_ends() {
     until_true("etcd has not timed its peers", || {
         cluster[0].metric("etcd_network_peer_round_trip_time_seconds_count") > Some(1.0)
     });
-    for (fault, cause) in [
-        (Fault { delay: Duration::from_millis(20), loss: 0.0 }, "m1 has a slow link: a round trip takes 4"),
-        (Fault { delay: Duration::ZERO, loss: 0.2 }, "m1 has a link that loses packets"),
-    ] {
-        links.set(1, fault);
-        links.enter(1);
-        until_true(cause, || sidecar.expect_finding("slow_link")["cause"].to_string().contains(cause));
-        links.enter(0);
-        until_true(cause, || said(&mut doctor(&cluster[0])).1.contains(cause));
-    }
+    let far = "m1 has a slow link: a round trip takes 4";
+    links.set(1, Fault { delay: Duration::from_millis(20), loss: 0.0 });
+    until_true(far, || sidecar.expect_finding("slow_link")["cause"].to_string().contains(far));
+    links.enter(0);
+    until_true(far, || said(&mut doctor(&cluster[0])).1.contains(far));
+    // A follower sends too little to its other peer to tell whose link it is.
+    links.set(1, Fault { delay: Duration::ZERO, loss: 0.1 });
+    let lossy = "m1 has a link that loses packets";
+    until_true(lossy, || said(&mut doctor(&cluster[0])).1.contains(lossy));
 }
