@@ -69,7 +69,8 @@ fn truth(member: &Member) -> Truth {
     if (0..2).all(|_| admin.call_within(PATIENCE, put_and_read).is_err()) {
         Truth::Fails
     } else if (0..2).all(|_| admin.call_within(PATIENCE, streams).is_err()) {
-        Truth::StreamsFail
+        // Their own put may have been what reached the failpoint.
+        if admin.call_within(PATIENCE, put_and_read).is_ok() { Truth::StreamsFail } else { Truth::Fails }
     } else {
         Truth::Works
     }
@@ -85,7 +86,11 @@ fn exercise(cluster: &Cluster, member: &Member) -> Truth {
             }
         });
     };
-    let defrag = || member.admin().in_background(async |client| drop(client.defragment().await));
+    let (ended, has_ended) = std::sync::mpsc::channel();
+    let defrag = || {
+        let ended = ended.clone();
+        member.admin().in_background(async move |client| _ = ended.send(client.defragment().await.is_ok()));
+    };
     let mut found = Truth::Works;
     for (action, failure) in
         [(&write as &dyn Fn(), Truth::Fails), (&compact, Truth::Fails), (&defrag, Truth::Defragments)]
@@ -99,7 +104,9 @@ fn exercise(cluster: &Cluster, member: &Member) -> Truth {
             _ => truth(member),
         };
         if found != Truth::Works {
-            return if found == Truth::Fails { failure } else { found };
+            let is_defragmenting =
+                found == Truth::Fails && failure == Truth::Defragments && has_ended.try_recv().is_err();
+            return if is_defragmenting { failure } else { found };
         }
     }
     found
