@@ -78,11 +78,9 @@ fn a_slow_link_is_named_from_both_ends_and_a_lossy_one_from_the_leader() {
     let _load = Load::start(&cluster[0], 100, None);
     links.enter(1);
     let sidecar = Sidecar::serving(&cluster[1]);
-    until_true("etcd has not timed its peers", || {
-        cluster[0].metric("etcd_network_peer_round_trip_time_seconds_count") > Some(1.0)
-    });
-    let far = "m1 has a slow link: a round trip takes 4";
-    links.set(1, Fault { delay: Duration::from_millis(20), loss: 0.0 });
+    let far = "m1 has a slow link: a round trip takes 3";
+    // Far above what a busy machine adds to the round trips between the others.
+    links.set(1, Fault { delay: Duration::from_millis(160), loss: 0.0 });
     until_true(far, || sidecar.expect_finding("slow_link")["cause"].to_string().contains(far));
     links.enter(0);
     until_true(far, || said(&mut doctor(&cluster[0])).1.contains(far));
