@@ -31,8 +31,9 @@ pub struct SlowWatch {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Sign {
-    now: u64,
     usual: u64,
+    /// The value that raised it. A later one may come from a fault that began during the timing.
+    raised_by: u64,
     is_raised: bool,
 }
 
@@ -40,13 +41,16 @@ impl Sign {
     fn record(&mut self, value: u64, margin: u64) {
         // What is usual follows a fall slowly, and the end of an outage at once.
         let floor = if value < self.usual / 10 { value * 2 } else { self.usual - self.usual.div_ceil(32) };
-        (self.now, self.usual) = (value, self.usual.min(value.max(floor)));
+        self.usual = self.usual.min(value.max(floor));
+        if !self.is_raised {
+            self.raised_by = value;
+        }
         self.is_raised |= value >= self.usual.saturating_mul(2).saturating_add(margin);
     }
 
     fn settle(&mut self, is_harmless: bool) {
         (self.usual, self.is_raised) =
-            (if is_harmless { self.usual.max(self.now) } else { self.usual }, false);
+            (if is_harmless { self.usual.max(self.raised_by) } else { self.usual }, false);
     }
 }
 
@@ -124,5 +128,21 @@ impl SlowWatch {
 
     pub fn slow(&self) -> BTreeMap<u64, Slow> {
         self.suspects.iter().filter(|(_, it)| it.is_confirmed).map(|(id, it)| (*id, it.slow)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_that_begins_during_a_timing_is_not_taken_for_the_usual() {
+        let mut sign = Sign::default();
+        [4, 300].into_iter().for_each(|value| sign.record(value, 3));
+        for is_raised_again in [true, false] {
+            sign.settle(true);
+            sign.record(300, 3);
+            assert_eq!(sign.is_raised, is_raised_again);
+        }
     }
 }

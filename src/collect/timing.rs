@@ -61,8 +61,10 @@ async fn time_one(
     let call = async |number| {
         sleep_until(start + step * number).await;
         let asked = Instant::now();
+        // A call that is cut short of a round trip would pass for the quickest.
+        let in_time = asked + connect * 5 / 4;
         let _ = timeout_at(
-            (end + step * 5).max(began + sampler.timeout * 2 / 3),
+            (end + step * 5).max(in_time).max(began + sampler.timeout * 2 / 3),
             grpc::ping(sender.clone(), url),
         )
         .await;
